@@ -1,0 +1,1 @@
+"""Softmax (multinomial logistic) regression in JAX."""
