@@ -1,0 +1,7 @@
+"""Reading and writing data, with NumPy only."""
+
+from jsoftmax.io._dataset import Dataset, Schema
+from jsoftmax.io._idx import load_idx, save_idx
+from jsoftmax.io._load import SAMPLE, load_dataset
+
+__all__ = ["SAMPLE", "Dataset", "Schema", "load_dataset", "load_idx", "save_idx"]

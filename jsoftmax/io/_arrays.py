@@ -1,0 +1,65 @@
+"""Turning stored arrays, of whatever file format, into blocks of features and labels."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from jsoftmax.io._dataset import Dataset, Request, Schema
+from jsoftmax.io._pixels import BYTE_SCALE, scale_pixels
+
+
+def array_blocks(
+    name: str, X: np.ndarray, y: np.ndarray | None, request: Request, *, are_images: bool = False
+) -> Iterator[Dataset]:
+    """Flatten each row of `X`, and scale it if it is an image of bytes.
+
+    Rows with two or more axes count as images, and so do flat ones if `are_images` is set.
+    """
+    _check(name, X, y, request)
+    n_features = math.prod(X.shape[1:])
+    byte_images = X.dtype == np.uint8 and (are_images or X.ndim > 2)
+    own = Schema(
+        n_features,
+        pixel_scale=BYTE_SCALE if byte_images else 1.0,
+        image_shape=X.shape[1:] if X.ndim > 2 else None,
+    )
+    schema = request.schema or own
+    _check_match(name, own, schema)
+    scale = schema.pixel_scale or own.pixel_scale or 1.0
+
+    step = request.rows or len(X)
+    for start in range(0, len(X), step):
+        rows = slice(start, start + step)
+        block = X[rows].reshape(-1, n_features)
+        if scale != 1:
+            block = scale_pixels(name, block, scale)
+        yield Dataset(block, np.empty(0) if y is None else y[rows], schema=schema)
+
+
+def _check(name: str, X: np.ndarray, y: np.ndarray | None, request: Request) -> None:
+    for option in ("label", "weight", "ignore", "categorical"):
+        if getattr(request, option):
+            raise ValueError(f"{name} has no named columns, so {option}= (--{option}) cannot apply")
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"{name}: features must be real numbers, not {X.dtype}")
+    if X.ndim < 2 or X.size == 0:
+        raise ValueError(f"{name}: expected rows of features, found an array of shape {X.shape}")
+    if y is not None and len(y) != len(X):
+        raise ValueError(f"{name} has {len(X):,} rows, but there are {len(y):,} labels")
+
+
+def _check_match(name: str, own: Schema, schema: Schema) -> None:
+    if own.n_features != schema.n_features:
+        raise ValueError(f"{name} has {own.n_features} features; expected {schema.n_features}")
+    if own.image_shape and schema.image_shape:
+        found, expected = ([n for n in s if n > 1] for s in (own.image_shape, schema.image_shape))
+        if found != expected:
+            raise ValueError(
+                f"{name} has images of shape {own.image_shape}; expected {schema.image_shape}"
+            )
+    if own.pixel_scale == BYTE_SCALE and schema.pixel_scale == 1:
+        raise ValueError(
+            f"{name} holds images of bytes, but the training data did not; "
+            "store both with the same type, shape and scale"
+        )

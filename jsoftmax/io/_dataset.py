@@ -1,0 +1,107 @@
+"""What the readers take and what they return."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Schema:
+    """All that is needed to turn another file into the same feature columns.
+
+    Attributes:
+        n_features: The number of columns of `X`.
+        columns: The source's feature columns in order, or None if it has no names.
+        categories: For each categorical column, its values in one-hot order.
+        widths: For each column of vectors, their length.
+        label: The name of the label column.
+        weight: The name of the weight column.
+        pixel_scale: What the stored values were divided by: 255 for images of bytes, otherwise 1.
+            None means unknown; arrays of byte images are then divided by 255, and nothing else is.
+        image_shape: The shape of one row as an image, if the rows are images.
+    """
+
+    n_features: int
+    columns: tuple[str, ...] | None = None
+    categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    widths: Mapping[str, int] = field(default_factory=dict)
+    label: str | None = None
+    weight: str | None = None
+    pixel_scale: float | None = None
+    image_shape: tuple[int, ...] | None = None
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """One name per column of `X`, such as `age`, `colour=red` or `embedding[3]`."""
+        if self.columns is None:
+            return None
+        names: list[str] = []
+        for column in self.columns:
+            if column in self.categories:
+                names += [f"{column}={value}" for value in self.categories[column]]
+            elif column in self.widths:
+                names += [f"{column}[{i}]" for i in range(self.widths[column])]
+            else:
+                names.append(column)
+        return tuple(names)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The schema in plain JSON types."""
+        return _convert_sequences(asdict(self), list)
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`."""
+        try:
+            schema = cls(**_convert_sequences(fields, tuple))
+            names = schema.feature_names
+        except TypeError as error:
+            raise ValueError(f"not a valid schema: {error}") from None
+        if names is not None and len(names) != schema.n_features:
+            raise ValueError(
+                f"not a valid schema: {len(names)} names for {schema.n_features} features"
+            )
+        return schema
+
+
+def _convert_sequences(value: Any, kind: type) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _convert_sequences(item, kind) for key, item in value.items()}
+    return kind(value) if isinstance(value, list | tuple) else value
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Features of shape (n, d) and labels of shape (n,), with a test split if there is one.
+
+    `y` is empty in blocks that were read without labels.
+    """
+
+    X: np.ndarray
+    y: np.ndarray
+    X_test: np.ndarray | None = None
+    y_test: np.ndarray | None = None
+    sample_weight: np.ndarray | None = None
+    sample_weight_test: np.ndarray | None = None
+    schema: Schema = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to read one split. The fields are the arguments of `load_dataset` and `read_blocks`."""
+
+    schema: Schema | None = None
+    with_labels: bool = True
+    label: str | None = None
+    weight: str | None = None
+    ignore: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    labels: Path | None = None
+    rows: int | None = None  # per block; None gives a single block
+
+
+# One split of a source. Nothing is read until it is called.
+Reader = Callable[[Request], Iterator[Dataset]]
