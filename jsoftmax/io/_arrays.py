@@ -6,7 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from jsoftmax.io._dataset import Dataset, Request, Schema
-from jsoftmax.io._pixels import BYTE_SCALE, scale_pixels
+from jsoftmax.io._labels import are_integers, match_labels
+from jsoftmax.io._memory import aligned_empty
+from jsoftmax.io._pixels import BYTE_SCALE, pixel_scale, scale_pixels
 
 
 def array_blocks(
@@ -23,24 +25,28 @@ def array_blocks(
         n_features,
         pixel_scale=BYTE_SCALE if byte_images else 1.0,
         image_shape=X.shape[1:] if X.ndim > 2 else None,
+        integer_labels=None if y is None else are_integers(y),
     )
     schema = request.schema or own
     _check_match(name, own, schema)
-    scale = schema.pixel_scale or own.pixel_scale or 1.0
+    scale = pixel_scale(name, schema, byte_images)
+
+    if y is not None:
+        y = match_labels(y, schema.integer_labels, lambda row: f"{name}, index {row}")
 
     step = request.rows or len(X)
     for start in range(0, len(X), step):
         rows = slice(start, start + step)
         block = X[rows].reshape(-1, n_features)
         if scale != 1:
-            block = scale_pixels(name, block, scale)
+            block = scale_pixels(name, block, scale, aligned_empty(block.shape, np.float32))
+        elif not block.dtype.isnative:
+            block = block.astype(block.dtype.newbyteorder("="))
         yield Dataset(block, np.empty(0) if y is None else y[rows], schema=schema)
 
 
 def _check(name: str, X: np.ndarray, y: np.ndarray | None, request: Request) -> None:
-    for option in ("label", "weight", "ignore", "categorical"):
-        if getattr(request, option):
-            raise ValueError(f"{name} has no named columns, so {option}= (--{option}) cannot apply")
+    request.refuse(f"{name}, which has no column names", "label", "weight", "ignore", "categorical")
     if X.dtype.kind not in "biuf":
         raise ValueError(f"{name}: features must be real numbers, not {X.dtype}")
     if X.ndim < 2 or X.size == 0:
@@ -58,8 +64,3 @@ def _check_match(name: str, own: Schema, schema: Schema) -> None:
             raise ValueError(
                 f"{name} has images of shape {own.image_shape}; expected {schema.image_shape}"
             )
-    if own.pixel_scale == BYTE_SCALE and schema.pixel_scale == 1:
-        raise ValueError(
-            f"{name} holds images of bytes, but the training data did not; "
-            "store both with the same type, shape and scale"
-        )

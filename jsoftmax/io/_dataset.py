@@ -22,6 +22,7 @@ class Schema:
         pixel_scale: What the stored values were divided by: 255 for images of bytes, otherwise 1.
             None means unknown; arrays of byte images are then divided by 255, and nothing else is.
         image_shape: The shape of one row as an image, if the rows are images.
+        integer_labels: Whether labels are integers or text. None leaves that to each file or block.
     """
 
     n_features: int
@@ -32,6 +33,7 @@ class Schema:
     weight: str | None = None
     pixel_scale: float | None = None
     image_shape: tuple[int, ...] | None = None
+    integer_labels: bool | None = None
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -101,6 +103,12 @@ class Request:
     categorical: Sequence[str] = ()
     labels: Path | None = None
     rows: int | None = None  # per block; None gives a single block
+
+    def refuse(self, name: str, *options: str) -> None:
+        """Raise if any of these options, which the source `name` has no use for, was given."""
+        for option in options:
+            if getattr(self, option):
+                raise ValueError(f"{option}= (--{option}) does not apply to {name}")
 
 
 # One split of a source. Nothing is read until it is called.

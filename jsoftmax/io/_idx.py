@@ -6,7 +6,6 @@ import lzma
 import math
 import os
 import struct
-import zlib
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jsoftmax.io._atomic import atomic_write
+from jsoftmax.io._files import first_bytes, open_unpacked
 
 MAX_BYTES = 2**35
 _CHUNK_BYTES = 2**20
@@ -37,17 +37,16 @@ def load_idx(path: str | os.PathLike[str]) -> np.ndarray:
     path = Path(path)
     if (path / path.name).is_file():  # some archives unpack each file into a folder of its name
         path /= path.name
-    try:
-        with path.open("rb") as file, _unpacked(file) as stream:
-            dtype, shape = _read_header(stream)
-            body = _read_body(stream, math.prod(shape) * dtype.itemsize)
-        array = np.frombuffer(body, dtype).reshape(shape)
-    except (EOFError, struct.error):
-        raise ValueError(f"{path}: the file is cut off; fetch it again") from None
-    except (gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
-        raise ValueError(f"{path}: the compressed data is damaged ({error})") from None
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+    start = first_bytes(path)
+    if len(start) < 4 or start[:2] != b"\0\0" or start[2] not in _DTYPES:
+        raise ValueError(f"{path}: not an IDX file; it starts with {start[:8]!r}")
+    dtype, rank = _DTYPES[start[2]], start[3]
+    with open_unpacked(path) as stream:
+        shape = struct.unpack(f">4x{rank}I", _read(path, stream, 4 + 4 * rank))
+        size = math.prod(shape) * dtype.itemsize
+        array = np.frombuffer(_read(path, stream, size), dtype).reshape(shape)
+        if stream.read(1):
+            raise ValueError(f"{path}: holds more than the {size:,} bytes its header promises")
     return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder("="))
 
 
@@ -72,43 +71,14 @@ def _packed(file: BinaryIO, suffix: str) -> AbstractContextManager[BinaryIO | io
     return lzma.LZMAFile(file, "wb") if suffix == ".xz" else nullcontext(file)
 
 
-def _unpacked(file: io.BufferedReader) -> io.BufferedIOBase:
-    start = file.peek(6)
-    if start.startswith(b"\x1f\x8b"):
-        return gzip.GzipFile(fileobj=file)
-    return lzma.LZMAFile(file) if start.startswith(b"\xfd7zXZ\0") else file
-
-
-def _read_header(stream: io.BufferedIOBase) -> tuple[np.dtype, tuple[int, ...]]:
-    magic = stream.read(4)
-    if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _DTYPES:
-        raise ValueError(f"not an IDX file: {_describe(magic + stream.read(60))}")
-    rank = magic[3]
-    return _DTYPES[magic[2]], struct.unpack(f">{rank}I", stream.read(4 * rank))
-
-
-def _describe(start: bytes) -> str:
-    """Say what a file holds in place of IDX data."""
-    if not start:
-        return "it is empty"
-    if start.lstrip().startswith(b"<"):
-        return "it is an HTML page; download the raw file instead"
-    if start.startswith(b"version https://git-lfs"):
-        return "it is a Git LFS pointer; fetch the data with `git lfs pull`"
-    return f"it starts with {start[:8]!r}"
-
-
-def _read_body(stream: io.BufferedIOBase, size: int) -> bytearray:
+def _read(path: Path, stream: BinaryIO, size: int) -> bytearray:
     """Read exactly `size` bytes. Memory grows with what arrives, not with what was promised."""
+    promise = f"its header promises {size:,} bytes"
     if size > MAX_BYTES:
-        raise ValueError(f"the header promises {size:,} bytes, past the limit of {MAX_BYTES:,}")
-    body = bytearray()
-    while chunk := stream.read(min(_CHUNK_BYTES, size - len(body))):
-        body += chunk
-    if len(body) < size:
-        raise ValueError(
-            f"the file is cut off: its header promises {size:,} bytes and it holds {len(body):,}"
-        )
-    if stream.read(1):
-        raise ValueError(f"the file holds more than the {size:,} bytes that its header promises")
-    return body
+        raise ValueError(f"{path}: {promise}, past the limit of {MAX_BYTES:,}")
+    data = bytearray()
+    while chunk := stream.read(min(_CHUNK_BYTES, size - len(data))):
+        data += chunk
+    if len(data) < size:
+        raise ValueError(f"{path}: the file is cut off: {promise} and it holds {len(data):,}")
+    return data

@@ -1,34 +1,83 @@
 """From a name or a path to a `Dataset`."""
 
-import os
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from jsoftmax.io import _download
-from jsoftmax.io._dataset import Dataset, Reader, Request
-from jsoftmax.io._idx_set import file_readers, folder_readers
+from jsoftmax.io._dataset import Dataset, Request, Schema
+from jsoftmax.io._sources import Source, held_out_reader, readers
 
 SAMPLE = Path(__file__).parent / "sample"
+_BLOCK_CELLS = 2**21
+_MAX_BLOCK_ROWS = 2**16
 
-Source = str | os.PathLike[str]
 
+def load_dataset(
+    source: Source,
+    *,
+    test: Source | None = None,
+    label: str | None = None,
+    weight: str | None = None,
+    ignore: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    labels: Source | None = None,
+    schema: Schema | None = None,
+) -> Dataset:
+    """Read features and labels, with a test split if there is one.
 
-def load_dataset(source: Source) -> Dataset:
-    """Read a named data set, a folder of IDX files or an IDX images file."""
-    first, *rest = _readers(source)
-    (data,) = first(Request())
-    if not rest:
+    Args:
+        source: `"mnist"`, `"fashion-mnist"` or `"kmnist"`; an IDX, CSV, TSV, Parquet, `.npy` or
+            `.npz` file; or a folder that holds one data set.
+        test: A source to use as the test split, read with the first one's schema.
+        label: A table's label column. By default, the one named label, target, class or y.
+        weight: A table's column of row weights.
+        ignore: Columns to leave out.
+        categorical: Columns to one-hot encode.
+        labels: The labels file of an `.npy` or IDX file. By default it is found by name.
+        schema: Give the features that this schema describes, as a stored model needs them.
+    """
+    request = Request(
+        schema,
+        label=label,
+        weight=weight,
+        ignore=[ignore] if isinstance(ignore, str) else ignore,
+        categorical=[categorical] if isinstance(categorical, str) else categorical,
+        labels=_optional_path(labels),
+    )
+    if schema:
+        request.refuse("a source that is read with a schema", "categorical")
+    read, *own_test = readers(source)
+    read_test = own_test if test is None else [held_out_reader(test)]
+    (data,) = read(request)
+    if not read_test:
         return data
-    (test,) = rest[0](Request(schema=data.schema))
-    return replace(data, X_test=test.X, y_test=test.y)
+    (held_out,) = read_test[0](Request(data.schema))
+    return replace(
+        data, X_test=held_out.X, y_test=held_out.y, sample_weight_test=held_out.sample_weight
+    )
 
 
-def _readers(source: Source) -> list[Reader]:
-    path = Path(source).expanduser()
-    if not path.exists():
-        name = os.fspath(source).lower().replace("_", "-")
-        if name not in _download.PUBLISHED:
-            names = ", ".join(_download.PUBLISHED)
-            raise FileNotFoundError(f"{path}: no such file or folder, and not one of {names}")
-        path = _download.fetch(name)
-    return folder_readers(path) if path.is_dir() else file_readers(path)
+def read_blocks(
+    source: Source,
+    schema: Schema,
+    *,
+    with_labels: bool,
+    label: str | None = None,
+    labels: Source | None = None,
+    rows: int | None = None,
+) -> Iterator[Dataset]:
+    """Read a source as `schema` describes it, in order, `rows` rows at a time.
+
+    Of a source with a test split, that split is read; it arrives as `X`, `y` and `sample_weight`.
+    By default a block holds about two million numbers. Other arguments are as for `load_dataset`.
+    """
+    if rows is None:
+        rows = min(_BLOCK_CELLS // schema.n_features + 1, _MAX_BLOCK_ROWS)
+    if rows < 1:
+        raise ValueError(f"rows must be at least 1, not {rows}")
+    request = Request(schema, with_labels, label, labels=_optional_path(labels), rows=rows)
+    return held_out_reader(source)(request)
+
+
+def _optional_path(path: Source | None) -> Path | None:
+    return None if path is None else Path(path).expanduser()

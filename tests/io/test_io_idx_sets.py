@@ -46,6 +46,11 @@ def test_layouts(tmp_path, pattern):
     assert_is_the_set(load_dataset(tmp_path))
 
 
+def test_folder_named_like_the_file_stands_for_it(tmp_path):
+    write_set(tmp_path, PLAIN + "/{split}-{kind}.idx{rank}-ubyte")
+    assert_is_the_set(load_dataset(tmp_path / "train-images-idx3-ubyte"))
+
+
 def test_copies_and_hidden_files_are_one_set(tmp_path):
     for pattern in (PLAIN, PLAIN + ".gz", "._" + PLAIN, "{split}-{kind}.idx{rank}-ubyte"):
         write_set(tmp_path, pattern)
@@ -102,7 +107,7 @@ def test_missing_partner(tmp_path, name):
 
 
 def test_nothing_there(tmp_path):
-    with pytest.raises(FileNotFoundError, match="no IDX files"):
+    with pytest.raises(FileNotFoundError, match="no data files"):
         load_dataset(tmp_path)
     with pytest.raises(FileNotFoundError, match="fashion-mnist"):
         load_dataset(tmp_path / "mnist")

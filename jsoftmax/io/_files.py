@@ -1,0 +1,61 @@
+"""Opening files that may be compressed, or may not hold the data at all."""
+
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+MAX_LINE_CHARACTERS = 2**26
+
+
+@contextmanager
+def open_unpacked(path: Path) -> Iterator[Any]:
+    """Open a file for reading bytes. gzip and xz are recognised by content, whatever the name."""
+    try:
+        with path.open("rb") as file, _unpacked(file) as stream:
+            yield stream
+    except EOFError:
+        raise ValueError(f"{path}: the file is cut off; fetch it again") from None
+    except (gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+        raise ValueError(f"{path}: the compressed data is damaged ({error})") from None
+
+
+def _unpacked(file: io.BufferedReader) -> io.BufferedIOBase:
+    start = file.peek(6)
+    if start.startswith(b"\x1f\x8b"):
+        return gzip.GzipFile(fileobj=file)
+    return lzma.LZMAFile(file) if start.startswith(b"\xfd7zXZ\0") else file
+
+
+def first_bytes(path: Path) -> bytes:
+    """The start of a file's unpacked content. Common stand-ins for the data are refused."""
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is not a regular file")
+    with open_unpacked(path) as stream:
+        start = stream.read(64)
+    if not start:
+        raise ValueError(f"{path}: the file is empty")
+    if start.lstrip().lower().startswith((b"<!doctype", b"<html", b"<head", b"<?xml")):
+        raise ValueError(f"{path}: this is an HTML page, not data; download the raw file")
+    if start.startswith(b"version https://git-lfs"):
+        raise ValueError(f"{path}: this is a Git LFS pointer; fetch the data with `git lfs pull`")
+    return start
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    """The lines of a UTF-8 file, with any kind of line end turned into a newline."""
+    try:
+        with open_unpacked(path) as stream, io.TextIOWrapper(stream, "utf-8-sig") as text:
+            while line := text.readline(MAX_LINE_CHARACTERS + 1):
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise ValueError(
+                        f"{path}: a line is past the limit of {MAX_LINE_CHARACTERS:,} characters"
+                    )
+                yield line
+    except UnicodeDecodeError as error:
+        near = error.object[max(error.start - 12, 0) : error.end + 12]
+        raise ValueError(f"{path}: not UTF-8 text, near {near!r}; save it as CSV UTF-8") from None

@@ -1,0 +1,76 @@
+"""Labels in a file of their own: `.npy`, IDX, a table, or text with one label per line."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from jsoftmax.io._csv import CsvTable
+from jsoftmax.io._files import first_bytes, text_lines
+from jsoftmax.io._idx import load_idx
+from jsoftmax.io._labels import LABEL_NAMES, listing, parse_labels, tidy
+from jsoftmax.io._npy import NPY_MAGIC, label_vector, load_npy
+from jsoftmax.io._parquet import PARQUET_MAGIC, ParquetTable
+from jsoftmax.io._table import table_labels
+
+_LABEL_WORDS = {*LABEL_NAMES, "labels", "targets"}
+_FEATURE_WORDS = {"x", "data", "embeddings", "features", "images", "vectors"}
+_QMNIST_COLUMNS = 8
+
+
+def sibling_labels(path: Path) -> Path:
+    """The one file beside `path` that is named as its labels, as `y_val.npy` is for `X_val.npy`."""
+    rest = _words(path.stem) - _FEATURE_WORDS
+    found = sorted(
+        file.name
+        for file in path.parent.iterdir()
+        if file != path
+        and not file.name.startswith(".")
+        and has_labels_name(file)
+        and _words(file.stem) - _LABEL_WORDS == rest
+    )
+    if len(found) == 1:
+        return path.with_name(found[0])
+    advice = "name the one to use with labels= (--labels)"
+    if found:
+        raise ValueError(f"{path}: the labels could be in {listing(found)}; {advice}")
+    raise FileNotFoundError(f"{path}: found no matching labels file; {advice}")
+
+
+def has_labels_name(path: Path) -> bool:
+    return bool(_words(path.stem) & _LABEL_WORDS)
+
+
+def read_labels(path: Path) -> np.ndarray:
+    start = first_bytes(path)
+    if start.startswith(NPY_MAGIC):
+        return label_vector(str(path), load_npy(path))
+    if start.startswith(PARQUET_MAGIC):
+        return table_labels(ParquetTable(path))
+    if start.startswith(b"\0\0"):
+        return _idx_labels(path)
+    lines = [text for line in text_lines(path) if (text := tidy(line))]
+    return table_labels(CsvTable(path)) if _is_table(path, lines) else parse_labels(lines)
+
+
+def _is_table(path: Path, lines: list[str]) -> bool:
+    """Whether a text file has a header, quotes or several columns, and is not a bare list."""
+    if not lines:
+        return False
+    cells = re.split(r'[,;\t"]', lines[0].lower())
+    has_header = any(cell.strip() in LABEL_NAMES for cell in cells) and lines.count(lines[0]) == 1
+    return has_header or (len(cells) > 1 and bool({"csv", "tsv"} & _words(path.name)))
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text.lower()))
+
+
+def _idx_labels(path: Path) -> np.ndarray:
+    y = load_idx(path)
+    if y.shape[1:] == (_QMNIST_COLUMNS,) and y.dtype == np.int32:
+        y = y[:, 0]
+    y = label_vector(str(path), y)
+    if (bad := np.flatnonzero(~np.isfinite(y) | (y != np.trunc(y)))).size:
+        raise ValueError(f"{path}: label {y[bad[0]]} at index {bad[0]} is not a whole number")
+    return y.astype(np.int64)

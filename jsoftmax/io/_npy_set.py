@@ -1,0 +1,43 @@
+"""Data sets of NumPy arrays: `.npy` with a labels file, and `.npz`."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from jsoftmax.io._arrays import array_blocks
+from jsoftmax.io._dataset import Dataset, Reader, Request
+from jsoftmax.io._labels import listing
+from jsoftmax.io._labels_file import read_labels, sibling_labels
+from jsoftmax.io._npy import label_vector, load_npy, load_npz, npz_names
+
+
+def read_npy(path: Path, request: Request) -> Iterator[Dataset]:
+    X = load_npy(path)
+    y = read_labels(request.labels or sibling_labels(path)) if request.with_labels else None
+    return array_blocks(str(path), X, y, request)
+
+
+def npz_readers(path: Path) -> list[Reader]:
+    """The splits `X`, `y` (or `x_train`, `y_train`) and `X_test`, `y_test`, in any letter case."""
+    stored = npz_names(path)
+    names = {name.lower().removesuffix("_train"): name for name in stored}
+    splits = [split for split in ("", "_test") if f"x{split}" in names]
+    if not splits:
+        raise ValueError(
+            f"{path}: expected arrays named X and y, or x_train and y_train; "
+            f"found {listing(stored)}"
+        )
+    return [partial(_read_npz, path, names[f"x{s}"], names.get(f"y{s}")) for s in splits]
+
+
+def _read_npz(path: Path, features: str, labels: str | None, request: Request) -> Iterator[Dataset]:
+    name = f"{path} ({features})"
+    if not request.with_labels:
+        y = None
+    elif request.labels:
+        y = read_labels(request.labels)
+    elif labels:
+        y = label_vector(f"{path} ({labels})", load_npz(path, labels))
+    else:
+        raise ValueError(f"{name}: found no labels; add an array named y{features[1:]}")
+    return array_blocks(name, load_npz(path, features), y, request)

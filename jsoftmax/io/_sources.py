@@ -1,0 +1,75 @@
+"""From a name or a path to the readers of its splits."""
+
+import os
+import re
+from functools import partial
+from pathlib import Path
+
+from jsoftmax.io import _download
+from jsoftmax.io._csv import CsvTable
+from jsoftmax.io._dataset import Reader
+from jsoftmax.io._files import first_bytes
+from jsoftmax.io._idx_set import file_readers, folder_readers, has_idx_name
+from jsoftmax.io._labels import listing
+from jsoftmax.io._labels_file import has_labels_name
+from jsoftmax.io._npy import NPY_MAGIC, ZIP_MAGIC
+from jsoftmax.io._npy_set import npz_readers, read_npy
+from jsoftmax.io._parquet import PARQUET_MAGIC, ParquetTable
+from jsoftmax.io._table import table_blocks
+
+Source = str | os.PathLike[str]
+
+_DATA_FILE = re.compile(r"[^.].*\.(npy|npz|parquet|[ct]sv(\.gz|\.xz)?)", re.IGNORECASE)
+
+
+def readers(source: Source) -> list[Reader]:
+    """One reader for each split of a source, the training split first."""
+    path = Path(source).expanduser()
+    if not path.exists():
+        name = os.fspath(source).lower().replace("_", "-")
+        if name not in _download.PUBLISHED:
+            names = ", ".join(_download.PUBLISHED)
+            raise FileNotFoundError(f"{path}: no such file or folder, and not one of {names}")
+        path = _download.fetch(name)
+    if has_idx_name(path):
+        return file_readers(path)
+    if path.is_dir():
+        return folder_readers(path) or [
+            reader for file in _data_files(path) for reader in _readers_by_content(file)
+        ]
+    return _readers_by_content(path)
+
+
+def held_out_reader(source: Source) -> Reader:
+    """The reader of a source's test split if it has one. An IDX file stands for itself alone."""
+    return readers(source)[0 if has_idx_name(Path(source)) else -1]
+
+
+def _readers_by_content(path: Path) -> list[Reader]:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".zip"):
+        raise ValueError(f"{path}: workbooks and archives are not read; extract the table as CSV")
+    start = first_bytes(path)
+    if start.startswith(b"\0\0"):
+        return file_readers(path)
+    if start.startswith(NPY_MAGIC):
+        return [partial(read_npy, path)]
+    if start.startswith(ZIP_MAGIC):
+        return npz_readers(path)
+    table = ParquetTable(path) if start.startswith(PARQUET_MAGIC) else CsvTable(path)
+    return [partial(table_blocks, table)]
+
+
+def _data_files(folder: Path) -> list[Path]:
+    """A folder's one data file, or its two if one is named `train` and the other `test`."""
+    files = sorted(f for f in folder.iterdir() if _DATA_FILE.fullmatch(f.name) and f.is_file())
+    if any(file.suffix.lower() == ".npy" for file in files):
+        files = [file for file in files if not has_labels_name(file)]
+    if not files:
+        raise FileNotFoundError(f"{folder}: no data files (IDX, CSV, TSV, Parquet or NumPy) here")
+    if len(files) == 1:
+        return files
+    test, train, *others = files
+    if not others and train.name.lower().replace("train", "test") == test.name.lower():
+        return [train, test]
+    names = listing([file.name for file in files])
+    raise ValueError(f"{folder} holds several data files; give the path of one of {names}")
