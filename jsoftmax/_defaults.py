@@ -1,0 +1,5 @@
+"""Default settings, shared by every interface."""
+
+LAM = 1e-4
+TOL = 1e-6
+MAX_ITER = 2000

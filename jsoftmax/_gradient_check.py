@@ -1,0 +1,107 @@
+"""Checks the hand-written gradient against two references that share no code with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jsoftmax._inputs import as_features, as_non_negative, as_weights, check_finite
+from jsoftmax._labels import as_labels
+from jsoftmax._pure import Params, grad, stack
+
+AUTODIFF_TOL = 1e-12
+FINITE_DIFFERENCE_TOL = 1e-8
+_DIRECTIONS = 16
+_LOGIT_STEP = 1e-2
+
+
+class GradientCheck(NamedTuple):
+    """The relative errors of a gradient."""
+
+    autodiff: float
+    finite_difference: float
+
+    @property
+    def passed(self) -> bool:
+        """Whether they are within 1e-12 and 1e-8."""
+        return self.autodiff <= AUTODIFF_TOL and self.finite_difference <= FINITE_DIFFERENCE_TOL
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def check_gradient(
+    theta: Any,
+    X: Any,
+    y: Any,
+    lam: float = 0.0,
+    *,
+    sample_weight: Any = None,
+    grad_fn: Callable[..., Any] = grad,
+    seed: int = 0,
+) -> GradientCheck:
+    """Compare a gradient with `jax.grad` of optax's cross-entropy, and with central differences.
+
+    All is done in float64. The differences are taken along random directions, each of which
+    tests every entry. `grad_fn(theta, X, y, lam)` is the gradient to check: ours, or your own.
+    """
+    X, names = as_features(X)
+    check_finite(X, "X", names)
+    y, lam = as_labels(y, len(X)), as_non_negative(lam, "lam")
+    weights = as_weights(sample_weight, len(X))
+    with jax.enable_x64(True):
+        theta = theta if isinstance(theta, Params) else np.asarray(theta)
+        theta = jax.tree.map(lambda part: jnp.asarray(part, jnp.float64), theta)
+        matrix = np.asarray(stack(theta, X.shape[1]))
+        check_finite(matrix, "theta")
+        if (unknown := np.flatnonzero(~np.isin(y, np.arange(len(matrix))))).size:
+            row = unknown[0]
+            raise ValueError(f"y has {y[row]} at row {row}; labels must be in 0…{len(matrix) - 1}")
+        data = jnp.asarray(X, jnp.float64), jnp.asarray(y, jnp.int32), lam
+        extra = {} if sample_weight is None else {"sample_weight": weights}
+        claimed = np.asarray(ravel_pytree(grad_fn(theta, *data, **extra))[0])
+        exact = np.asarray(ravel_pytree(jax.grad(_reference)(theta, *data, weights))[0])
+
+        flat, unravel = ravel_pytree(theta)
+        flat = np.asarray(flat)
+        directions = np.random.default_rng(seed).standard_normal((_DIRECTIONS, len(flat)))
+        # A step moves the logits by about the same amount whatever the scale of the features.
+        row_norm = float(
+            np.sqrt(np.einsum("ij,ij->", X, X, dtype=float, casting="unsafe") / len(X))
+        )
+        step = _LOGIT_STEP / (row_norm + isinstance(theta, Params) or 1)
+        slopes = [
+            _slope(lambda t, v=v: float(_reference(unravel(flat + t * v), *data, weights)), step)
+            for v in directions
+        ]
+    # Near the optimum the gradient is a small difference of large terms, whose size sets the error.
+    floor = 1e-2 * row_norm
+    return GradientCheck(
+        autodiff=_relative_error(claimed, exact, floor),
+        finite_difference=_relative_error(directions @ claimed, np.array(slopes), 4 * floor),
+    )
+
+
+@jax.jit
+def _reference(theta: Any, X: Array, y: Array, lam: float, weights: Array) -> Array:
+    coef, intercept = theta if isinstance(theta, Params) else (theta, 0.0)
+    losses = optax.softmax_cross_entropy_with_integer_labels(X @ coef.T + intercept, y)
+    return jnp.average(losses, weights=weights) + lam / 2 * (coef**2).sum()
+
+
+def _slope(f: Callable[[float], float], step: float) -> float:
+    """The sixth-order central difference of `f` at zero."""
+    terms = ((45, 1), (-9, 2), (1, 3))
+    return sum(factor * (f(k * step) - f(-k * step)) for factor, k in terms) / (60 * step)
+
+
+def _relative_error(claimed: np.ndarray, exact: np.ndarray, floor: float) -> float:
+    size = max(float(np.linalg.norm(exact)), floor, float(np.finfo(float).tiny))
+    return float(np.linalg.norm(claimed - exact)) / size

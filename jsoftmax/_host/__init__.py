@@ -1,0 +1,1 @@
+"""Runs the pure solver from the host, a short stretch at a time."""

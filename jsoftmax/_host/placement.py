@@ -1,0 +1,54 @@
+"""Getting `X` to the device: in which precision, with how many rows, and with at most one copy."""
+
+from __future__ import annotations
+
+import jax
+import numpy as np
+from jax import Array
+
+from jsoftmax.io._memory import ALIGNMENT, aligned_empty
+
+_SMALL_ELEMENTS = 2**19  # up to here, float64 costs little and spares a second compilation
+_MOST_PADDED_ELEMENTS = 2**22
+_CHEAP_WORK = 2**22
+
+
+def needs_float64(X: np.ndarray, tol: float, lams: np.ndarray) -> bool:
+    """Whether to skip float32. A fit that float32 fails later moves to float64 by itself."""
+    positive = lams[lams > 0]
+    if X.size <= _SMALL_ELEMENTS or tol < 2e-7 or (abs(np.log10(positive)) > 15).any():
+        return True
+    rows = X[:: -(-len(X) // 256)].astype(np.float64)
+    low, high = rows.min(axis=0), rows.max(axis=0)
+    size = np.maximum(-low, high)
+    if (abs(np.log10(size[size > 0])) > 10).any():
+        return True
+    # Rounding would flatten a column that varies little around a large value, unseen by the fit.
+    narrow = np.flatnonzero(high - low < 1e-3 * size)
+    return any(0 < np.ptp(X[:, j].astype(np.float64)) < 1e-3 * size[j] for j in narrow)
+
+
+def padded_rows(n: int, d: int, n_classes: int) -> int:
+    """Round a small row count up, so that similar data sets share one compilation."""
+    if n * d > _MOST_PADDED_ELEMENTS:
+        return n
+    octave = max(128, 1 << (n - 1).bit_length())
+    if octave * (d + 100) * n_classes <= _CHEAP_WORK and d < n + 128:
+        return octave
+    step = max(8, octave // 16)
+    return -(-n // step) * step
+
+
+def pad(values: np.ndarray, rows: int, dtype: type) -> np.ndarray:
+    """An aligned copy in `dtype`, with rows of zeros added."""
+    padded = aligned_empty((rows, *values.shape[1:]), dtype)
+    with np.errstate(over="ignore"):  # the solver notices, and float64 takes over
+        padded[: len(values)] = values
+    padded[len(values) :] = 0
+    return padded
+
+
+def place(X: np.ndarray, rows: int, dtype: type) -> Array:
+    """`X` on the device. A CPU shares the memory of an aligned array."""
+    ready = X.dtype == dtype and X.flags.c_contiguous and X.ctypes.data % ALIGNMENT == 0
+    return jax.device_put(X if ready and rows == len(X) else pad(X, rows, dtype))

@@ -1,0 +1,106 @@
+"""Labels of any kind, as codes in 0…K−1, and the weights of classes."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from jsoftmax._inputs import as_array, as_non_negative, check_finite
+
+ClassWeight = Mapping[Any, float] | Literal["balanced"] | None
+
+
+def as_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+    """One label for each row: all numbers, all booleans or all text, and none missing."""
+    # As objects, because NumPy would turn a list of numbers and text into text without a word.
+    labels = np.array(y, dtype=object) if isinstance(y, list | tuple) else as_array(y, name)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"{name} must hold one label per row, but has shape {labels.shape}")
+    if len(labels) != n_rows:
+        raise ValueError(
+            f"there are {n_rows} rows of features, but {name} has {len(labels)} labels"
+        )
+    if labels.dtype.kind in "OT":
+        labels = _from_objects(labels.tolist(), name)
+    if labels.dtype.kind == "f":
+        check_finite(labels, name)
+    elif labels.dtype.kind not in "biuUSO":
+        raise TypeError(f"{name} must hold numbers, booleans or text, not {labels.dtype}")
+    return labels
+
+
+def _from_objects(labels: list[Any], name: str) -> np.ndarray:
+    kinds = set(map(type, labels))
+    if all(issubclass(kind, str) for kind in kinds):
+        return np.array(labels)
+    if all(issubclass(kind, numbers.Integral) for kind in kinds):
+        array = np.array(labels)  # floats, if they fit no one integer type
+        return np.array(labels, dtype=object) if array.dtype.kind == "f" else array
+    if kinds == {bytes} or all(issubclass(kind, numbers.Real | np.bool_) for kind in kinds):
+        return np.array(labels)
+    usual = str if any(issubclass(kind, str) for kind in kinds) else numbers.Real
+    row = next(row for row, label in enumerate(labels) if not isinstance(label, usual))
+    raise ValueError(
+        f"{name} has {labels[row]!r} at row {row}; labels must be all text or all numbers, "
+        "with none missing"
+    )
+
+
+def find_classes(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The sorted labels of the rows that have weight."""
+    classes = np.unique(labels[weights > 0])
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class, {classes.tolist()[0]!r}, among the rows with weight; "
+            "at least two are needed"
+        )
+    if (
+        classes.dtype.kind == "f"
+        and (classes % 1).any()
+        and len(classes) > max(20, len(labels) / 4)
+    ):
+        raise ValueError(
+            f"y looks continuous, with {len(classes)} distinct values; labels must be classes"
+        )
+    return classes
+
+
+def encode(labels: np.ndarray, classes: np.ndarray, name: str = "y") -> np.ndarray:
+    """Each label's place among the sorted `classes`, or −1 if it is not there."""
+    if len(labels) and (labels.dtype.kind in "US") != (classes.dtype.kind in "US"):
+        raise ValueError(
+            f"{name} has labels such as {labels[:1].tolist()[0]!r}, but the classes are of "
+            f"another type, such as {classes.tolist()[0]!r}"
+        )
+    codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+    return np.where(classes[codes] == labels, codes, -1).astype(np.int32)
+
+
+def weights_by_class(class_weight: Mapping[Any, float], labels: np.ndarray) -> dict[Any, float]:
+    """A checked copy of a mapping from labels to weights."""
+    known = set(np.unique(labels).tolist())
+    for label in class_weight:
+        if label not in known:
+            raise ValueError(f"class_weight names {label!r}, which is not a label in y")
+    return {key: as_non_negative(w, f"class_weight[{key!r}]") for key, w in class_weight.items()}
+
+
+def apply_class_weight(
+    class_weight: ClassWeight, classes: np.ndarray, codes: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Row weights times class weights. "balanced" gives every class the same total."""
+    if class_weight is None:
+        return weights
+    if isinstance(class_weight, Mapping):
+        factors = np.array([class_weight.get(label, 1.0) for label in classes.tolist()])
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(codes, weights, len(classes))
+        factors = totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf)
+    else:
+        raise ValueError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}")
+    return weights * factors[codes]

@@ -1,0 +1,113 @@
+"""A fitted model. It predicts with NumPy, so no number of rows needs compiling."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from jsoftmax._inputs import as_features, as_weights, check_finite
+from jsoftmax._labels import as_labels, encode
+from jsoftmax._status import Status
+from jsoftmax.io import Schema
+
+_BLOCK_ELEMENTS = 2**17
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model:
+    """A fitted softmax regression.
+
+    Attributes:
+        coef: The (K, d) coefficients, in float64 and in the units of the original columns.
+        intercept: The (K,) intercepts. They sum to zero, and are all zero if none was fitted.
+        classes: The K labels, sorted.
+        lam: The strength of the penalty.
+        status: How the fit ended.
+        n_iter: The number of iterations.
+        objective: The objective at `coef` and `intercept`.
+        history: The objective after each iteration.
+        schema: The columns that the model was fitted on.
+    """
+
+    coef: np.ndarray = field(repr=False)
+    intercept: np.ndarray = field(repr=False)
+    classes: np.ndarray = field(repr=False)
+    lam: float
+    status: Status
+    n_iter: int
+    objective: float
+    history: np.ndarray = field(repr=False)
+    schema: Schema = field(repr=False)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit is within `tol` of the optimum."""
+        return self.status == Status.CONVERGED
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The (n, K) logits."""
+        X = as_model_features(X, self.schema)
+        logits = np.empty((len(X), len(self.classes)))
+        for rows, block in logit_blocks(X, self.coef, self.intercept):
+            logits[rows] = block.T
+        return logits
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The (n, K) probabilities, with columns in the order of `classes`."""
+        X = as_model_features(X, self.schema)
+        proba = np.empty((len(X), len(self.classes)))
+        for rows, block in logit_blocks(X, self.coef, self.intercept):
+            block -= block.max(axis=0)
+            np.exp(block, out=block)
+            np.divide(block, block.sum(axis=0), out=proba[rows].T)
+        return proba
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable label of each row."""
+        X = as_model_features(X, self.schema)
+        codes = np.empty(len(X), np.intp)
+        for rows, block in logit_blocks(X, self.coef, self.intercept):
+            codes[rows] = block.argmax(axis=0)
+        return self.classes[codes]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted accuracy. A label that the model has never seen counts as an error."""
+        predicted = self.predict(X)
+        if not len(predicted):
+            raise ValueError("X has no rows to score")
+        codes = encode(as_labels(y, len(predicted)), self.classes)
+        right = (codes >= 0) & (self.classes[codes] == predicted)
+        return float(np.average(right, weights=as_weights(sample_weight, len(predicted))))
+
+
+def as_model_features(X: Any, schema: Schema, name: str = "X") -> np.ndarray:
+    """`X` as the matrix that `schema` describes. A frame's columns are matched by name."""
+    given = list(getattr(X, "columns", ()))
+    wanted = schema.feature_names if given and isinstance(given[0], str) else None
+    if wanted and given != list(wanted):
+        if missing := sorted(set(wanted) - set(given)):
+            raise ValueError(f"{name} lacks the column {missing[0]!r}, which the model needs")
+        X = X[list(wanted)]
+    X, _ = as_features(X, name)
+    if X.shape[1] != schema.n_features:
+        raise ValueError(f"{name} has {X.shape[1]} features, but the model {schema.n_features}")
+    return X
+
+
+def logit_blocks(
+    X: np.ndarray, coef: np.ndarray, intercept: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Float64 logits with a row per class, for one cache-sized block of rows after another."""
+    size = max(256, _BLOCK_ELEMENTS // max(coef.shape))
+    for start in range(0, len(X), size):
+        rows = slice(start, start + size)
+        with np.errstate(invalid="ignore", over="ignore"):
+            logits = coef @ X[rows].astype(np.float64, copy=False).T
+        if not np.isfinite(logits).all():  # cheaper than looking at `X`, and NaN always shows
+            check_finite(X[rows], "X", first_row=start)
+            raise ValueError(f"X has values too large to predict from, at or after row {start}")
+        logits += intercept[:, None]
+        yield rows, logits

@@ -1,0 +1,27 @@
+"""Progress bars, on standard error and only on a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def progress_bar(title: str, shown: bool) -> Iterator[Callable[[float, str], None]]:
+    """Yield a function that takes the share of the work done, and a note to show beside it."""
+    if not shown:
+        yield lambda share, note: None
+        return
+
+    from tqdm import tqdm
+
+    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+    with tqdm(
+        desc=title, total=1, postfix="compiling", bar_format=layout, leave=False, disable=None
+    ) as bar:
+
+        def update(share: float, note: str) -> None:
+            bar.n = min(1, max(bar.n, share))
+            bar.set_postfix_str(note)
+
+        yield update

@@ -1,0 +1,1 @@
+"""The solver, as pure functions. `docs/solver.md` explains the design."""

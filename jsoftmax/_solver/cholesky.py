@@ -1,0 +1,75 @@
+"""The inverse Cholesky factor, built from matrix products.
+
+One call to LAPACK would do, but it wakes the BLAS's own threads, which then spin against XLA's
+and double the time of everything near it. LAPACK sees only panels too small to be threaded.
+"""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float
+
+from jsoftmax._design import matmul
+
+_PANEL = 31
+_MOST_FOR_PANELS = 256
+
+
+def whiten(matrix: Float[Array, "m m"]) -> tuple[Float[Array, "m m"], Float[Array, ""]]:
+    """`F` with `F · matrix · Fᵀ = I`, and the number of directions lost to rounding.
+
+    The diagonal is raised by a few roundings, or as many as it takes to factor the matrix. A
+    direction is lost if that, and not the matrix, decides its curvature.
+    """
+    diagonal = jnp.where(jnp.diag(matrix) > 0, jnp.diag(matrix), 1)
+    identity = jnp.eye(len(matrix), dtype=bool)
+
+    def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        jitter = 16 * carry[2]
+        factor = _inverse_cholesky(jnp.where(identity, diagonal * (1 + jitter), matrix))
+        return factor, jitter * (factor**2 * diagonal).sum(), jitter
+
+    nan, eps = jnp.array([jnp.nan, jnp.finfo(matrix.dtype).eps], matrix.dtype)
+    factor, lost, _ = lax.while_loop(
+        lambda carry: ~jnp.isfinite(carry[1]) & (carry[2] < 1),
+        attempt,
+        (jnp.zeros_like(matrix), nan, eps / 2),
+    )
+    return factor, lost
+
+
+def _inverse_cholesky(matrix: Array) -> Array:
+    size = len(matrix)
+    if size <= _MOST_FOR_PANELS:
+        return _by_panels(matrix)
+    half = size // 2
+    top = _inverse_cholesky(matrix[:half, :half])
+    lower = matmul(matrix[half:, :half], top.T)
+    bottom = _inverse_cholesky(matrix[half:, half:] - matmul(lower, lower.T))
+    return jnp.block(
+        [[top, jnp.zeros_like(lower.T)], [-matmul(bottom, matmul(lower, top)), bottom]]
+    )
+
+
+def _by_panels(matrix: Array) -> Array:
+    size = len(matrix)
+    panels = -(-size // _PANEL)
+    width = -(-size // panels)
+    padded = jnp.eye(panels * width, dtype=matrix.dtype).at[:size, :size].set(matrix)
+
+    def add_panel(i: Array, factor: Array) -> Array:
+        rows = lax.dynamic_slice_in_dim(padded, i * width, width)
+        lower = matmul(rows, factor.T)
+        corner = lax.dynamic_slice_in_dim(rows, i * width, width, axis=1) - matmul(lower, lower.T)
+        corner = lax.linalg.triangular_solve(
+            lax.linalg.cholesky(corner, symmetrize_input=False),
+            jnp.eye(width, dtype=matrix.dtype),
+            left_side=True,
+            lower=True,
+        )
+        rows = -matmul(matmul(corner, lower), factor)
+        rows = lax.dynamic_update_slice_in_dim(rows, corner, i * width, axis=1)
+        return lax.dynamic_update_slice_in_dim(factor, rows, i * width, axis=0)
+
+    return lax.fori_loop(0, panels, add_panel, jnp.zeros_like(padded))[:size, :size]

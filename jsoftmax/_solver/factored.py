@@ -1,0 +1,154 @@
+"""Preconditioners from Cholesky factors: of the whole Hessian, or of a block per class."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float
+
+from jsoftmax._design import matmul
+from jsoftmax._objective import penalised, sum_classes
+from jsoftmax._solver.cholesky import whiten
+from jsoftmax._solver.plan import Plan
+from jsoftmax._solver.problem import Problem
+from jsoftmax._solver.sampling import Sample
+
+# Curvature added along every feature, as a share of its variance. It bounds the steps of a
+# class that has run out of rows to fit.
+DAMPING = 1e-13
+
+
+class Factored(NamedTuple):
+    """`P`, as directions in the space of classes and a triangular factor for each group of them."""
+
+    directions: Float[Array, "F K"]
+    factors: Float[Array, "groups m m"]
+
+    @classmethod
+    def blank(cls, plan: Plan, width: int, dtype: jnp.dtype) -> Factored:
+        count = plan.n_classes - 1 if plan.kind == "full" else plan.rank
+        size = count * width // plan.rank
+        return cls(
+            jnp.zeros((count, plan.n_classes), dtype), jnp.zeros((plan.rank, size, size), dtype)
+        )
+
+    def push(self, u: Float[Array, "F d+1"]) -> Float[Array, "K d+1"]:
+        """`P u`."""
+        step = matmul(u.reshape(len(self.factors), 1, -1), self.factors).reshape(u.shape)
+        return matmul((self.directions - self.directions.mean(axis=1, keepdims=True)).T, step)
+
+    def pull(self, gradient: Float[Array, "K d+1"]) -> Float[Array, "F d+1"]:
+        """`Pᵀ g`, for a gradient that sums to zero over the classes, as all of ours do."""
+        u = matmul(self.directions, gradient)
+        return matmul(self.factors, u.reshape(len(self.factors), -1, 1)).reshape(u.shape)
+
+
+def full(
+    plan: Plan, problem: Problem, error: Array, lam: Array, size: Array
+) -> tuple[Factored, Array]:
+    """The whole Hessian, from `size` rows, with the most curved class held still.
+
+    Returns the preconditioner and the factor by which it may overstate the curvature.
+    """
+    objective, K, width = problem.objective, plan.n_classes, len(problem.mean_square)
+    proba, curvature = objective.proba(error), objective.curvature(error)
+    mass = curvature.sum(axis=1, keepdims=True)
+    importance = sum_classes(curvature / jnp.sqrt(mass + DAMPING)) * problem.leverage
+
+    def rows(index: Array) -> Array:
+        scaled = (proba[:, index] * jnp.sqrt(objective.weights[index])).T
+        return (scaled[:, :, None] * objective.design.rows(index)[:, None, :]).reshape(
+            -1, K * width
+        )
+
+    # The Hessian is a graph Laplacian over the classes with Σ w pₖ pₗ x xᵀ on edge (k, l).
+    # Summing the edges avoids the cancellation in pₖ − pₖ².
+    same = jnp.eye(K, dtype=error.dtype)[:, None, :, None]
+    edges = Sample.of(importance, size).gram(rows, K * width, plan.sample)
+    edges = edges.reshape(K, width, K, width) * (1 - same)
+    ridge = jnp.diag(_ridge(problem, lam))[None, :, None, :]
+    hessian = same * edges.sum(axis=2, keepdims=True) - edges + (same - 1 / K) * ridge
+
+    moving = jnp.arange(K - 1) + (jnp.arange(K - 1) >= jnp.argmax(mass))
+    factor, lost = whiten(hessian[moving][:, :, moving].reshape((K - 1) * width, -1))
+    return Factored(same[moving, 0, :, 0], factor[None]), _slack(lost, lam)
+
+
+def blocks(
+    plan: Plan, problem: Problem, error: Array, lam: Array, size: Array, alike: Array, old: Factored
+) -> tuple[Factored, Array]:
+    """A block per direction, each from its own `size` rows, written over `old`.
+
+    If the classes are `alike`, as at a cold start, one block serves all directions.
+    """
+    objective = problem.objective
+    directions, curvatures, coupling = _directions(plan, problem, error, lam)
+    curvatures = jnp.where(alike, sum_classes(objective.curvature(error)) / len(error), curvatures)
+    lengths = (directions**2).sum(axis=1) - directions.sum(axis=1) ** 2 / plan.n_classes
+
+    def build(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        curvature, root = curvatures[i], jnp.sqrt(curvatures[i])
+        # The trace over λ bounds the number of directions in which the rows outweigh the ridge.
+        needed = 4 * (curvature * problem.square_norms).sum() / lam
+        sample = Sample.of(curvature * problem.leverage, jnp.fmin(size, 256 + needed))
+        gram = sample.gram(
+            lambda index: objective.design.rows(index) * root[index, None],
+            len(problem.mean_square),
+            plan.sample,
+        )
+        factor, lost = whiten(gram + jnp.diag(lengths[i] * _ridge(problem, lam)))
+        return carry[0].at[i].set(factor), jnp.maximum(carry[1], lost)
+
+    built = jnp.where(alike, 1, plan.rank)
+    factors, lost = lax.fori_loop(0, built, build, (old.factors, jnp.zeros_like(lam)))
+    factors = lax.fori_loop(built, plan.rank, lambda i, f: f.at[i].set(f[0]), factors)
+    return Factored(directions, factors), jnp.where(alike, jnp.inf, coupling * _slack(lost, lam))
+
+
+def _directions(
+    plan: Plan, problem: Problem, error: Array, lam: Array
+) -> tuple[Array, Array, Array]:
+    """Directions among the classes, each row's curvature along them, and what they miss.
+
+    There is one for each class. But a cluster of classes that are confused only with each other
+    can move together almost for free, which no single class's block can see. The lowest
+    eigenvectors of the confusion graph's Laplacian add those moves, and the next eigenvalue tells
+    how far the curvature may still be overstated.
+    """
+    K, weights = plan.n_classes, problem.objective.weights
+    identity = jnp.eye(K, dtype=error.dtype)
+    curvature = problem.objective.curvature(error)
+    if K == 2:
+        return identity[:1], curvature[:1], jnp.ones((), error.dtype)
+
+    proba = problem.objective.proba(error)
+    edges = matmul(proba * weights, proba.T) * (1 - identity)
+    root = jnp.sqrt(edges.sum(axis=1) + DAMPING)
+    constant = jnp.outer(root, root) / (root**2).sum()  # sent to the top of the spectrum
+    values, vectors = jnp.linalg.eigh(identity - edges / jnp.outer(root, root) + 2 * constant)
+    extra = plan.rank - K
+    clusters = vectors[:, :extra].T / root
+    clusters /= jnp.linalg.norm(clusters, axis=1, keepdims=True)
+
+    eps = jnp.finfo(error.dtype).eps
+    # Taken about the label's own entry, the variance is exact for rows that are almost certain.
+    mean, own = matmul(clusters, error), clusters[:, problem.objective.y]
+    variance = weights * (matmul(clusters**2, error) - 2 * own * mean - mean**2)
+    variance = jnp.maximum(variance, 0) + 100 * eps * matmul(clusters**2, curvature)
+    # The floor under that variance, which keeps rounding from steering, may be an overstatement too.
+    trace = (curvature * problem.square_norms).sum(axis=1).max()
+    floor = 100 * eps / jnp.fmax(jnp.maximum(values[0] - 10 * eps, lam / trace), eps**2)
+    coupling = (1 + floor) / jnp.clip(values[extra], eps, 1)
+    return jnp.vstack([identity, clusters]), jnp.vstack([curvature, variance]), coupling
+
+
+def _ridge(problem: Problem, lam: Array) -> Array:
+    return lam * penalised(jnp.ones_like(problem.variance)) + DAMPING * problem.variance
+
+
+def _slack(lost: Array, lam: Array) -> Array:
+    # Without a penalty, what float64 loses is a repeated column, which holds nothing to gain.
+    harmless = (lost < 0.5) | ((lam == 0) & (lost.dtype == jnp.float64))
+    return jnp.where(harmless, 1, jnp.inf).astype(lost.dtype)

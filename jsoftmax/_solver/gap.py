@@ -1,0 +1,57 @@
+"""How far a point is from the optimum, estimated so as to err on the safe side."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float
+
+from jsoftmax._objective import one_hot
+from jsoftmax._solver.line_search import Point
+from jsoftmax._solver.problem import Problem
+
+OBJECTIVE_FLOOR = 0.01  # below this objective, the gap is absolute
+
+
+def relative(excess: Array, point: Point) -> Float[Array, ""]:
+    """An excess over the optimum, as a gap."""
+    return excess / jnp.maximum(point.value, OBJECTIVE_FLOOR)
+
+
+def estimate_gap(
+    problem: Problem, lam: Array, point: Point, gain: Array, slack: Array, n_iter: Array
+) -> Float[Array, ""]:
+    """The gap, given what one step gains and how far the preconditioner may overstate curvature.
+
+    A fit that has needed many iterations has many small gains still to come, so the gain is
+    multiplied up with their number. Two bounds hold whatever the preconditioner misses: the
+    objective is λ-strongly convex in the coefficients, and it is not negative.
+    """
+    to_come = jnp.where(gain > 0, gain * slack * (6 + n_iter.astype(gain.dtype) / 4), 0)
+    # An objective near zero is a sum of exponential tails, which a quadratic describes badly.
+    to_come *= jnp.clip(OBJECTIVE_FLOOR / point.value, 1, 10)
+    to_come = jnp.where(jnp.isinf(slack), jnp.inf, to_come)
+    radius = jnp.sqrt(problem.mean_square[:-1].sum())
+    slope = jnp.linalg.norm(point.gradient[:, :-1]) + radius * jnp.linalg.norm(
+        point.gradient[:, -1]
+    )
+    # The bound leaves out the intercept's own share, which `gain` covers.
+    convex = jnp.where(lam > 0, slope**2 / (2 * lam) + 2 * gain, jnp.inf)
+    return relative(jnp.minimum(jnp.minimum(to_come, convex), point.value), point)
+
+
+def rounding_gap(problem: Problem, point: Point) -> Float[Array, ""]:
+    """The gap that rounding the logits opens. Features far from zero make it large."""
+    design = problem.objective.design
+    sizes = problem.mean_square + (jnp.pad(design.shift, (0, 1)) * design.scale) ** 2
+    noise = jnp.finfo(sizes.dtype).eps ** 2 * (point.theta**2 * sizes).sum(axis=1)
+    return relative((problem.objective.curvature(point.error).sum(axis=1) * noise).sum(), point)
+
+
+def separated(problem: Problem, point: Point, tol: Array) -> Bool[Array, ""]:
+    """Whether some class has been split from all the others, with next to no loss left."""
+    objective = problem.objective
+    error = abs(objective.weights * point.error)
+    all_right = (error <= objective.weights / 2).all(axis=1)
+    present = (one_hot(objective.y, len(error)) * objective.weights).sum(axis=1) > 0
+    return (all_right & present & (relative(error.sum(axis=1), point) <= 100 * tol)).any()

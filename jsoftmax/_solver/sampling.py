@@ -1,0 +1,56 @@
+"""Estimate sums over all rows from the few rows that carry most of the curvature."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float, Int
+
+from jsoftmax._design import matmul
+
+_CHUNK = 1024
+
+
+class Sample(NamedTuple):
+    """A systematic sample without replacement: rows are laid end to end, each as long as its
+    chance of being drawn, and those that cover a half-integer are drawn."""
+
+    chance: Float[Array, " n"]
+    ends: Float[Array, " n"]
+
+    @classmethod
+    def of(cls, importance: Float[Array, " n"], size: Array | int) -> Sample:
+        """At most `size` rows, with chances proportional to `importance` and capped at one."""
+        tiny = jnp.finfo(importance.dtype).tiny
+
+        def share_out(_: Array, chance: Array) -> Array:
+            certain = chance >= 1
+            free = size - certain.sum(dtype=chance.dtype)
+            rest = jnp.where(certain, 0, importance).sum()
+            return jnp.where(certain, 1, jnp.minimum(1, importance / (rest + tiny) * free))
+
+        chance = lax.fori_loop(0, 4, share_out, jnp.zeros_like(importance))
+        chance = jnp.where(size >= len(importance), importance > 0, chance)
+        return cls(chance, jnp.cumsum(chance))
+
+    def draw(self, start: Array | int, count: int) -> tuple[Int[Array, " m"], Float[Array, " m"]]:
+        """Draws `start` to `start + count`: their rows, and how many rows each stands for."""
+        points = (start + jnp.arange(count)).astype(self.ends.dtype) + 0.5
+        index = jnp.minimum(jnp.searchsorted(self.ends, points), len(self.ends) - 1)
+        chance = self.chance[index]
+        return index, jnp.where((points < self.ends[-1]) & (chance > 0), 1 / chance, 0)
+
+    def gram(self, rows: Callable[[Array], Array], width: int, usual_size: int) -> Array:
+        """An estimate of `RᵀR`, where `rows(index)` gives some rows of the matrix `R`."""
+        chunk = -(-usual_size // -(-usual_size // _CHUNK))
+
+        def add_chunk(i: Array, total: Array) -> Array:
+            index, stands_for = self.draw(i * chunk, chunk)
+            block = rows(index) * jnp.sqrt(stands_for)[:, None]
+            return total + matmul(block.T, block)
+
+        chunks = jnp.ceil((self.ends[-1] - 0.5) / chunk).astype(int)
+        return lax.fori_loop(0, chunks, add_chunk, jnp.zeros((width, width), self.ends.dtype))
