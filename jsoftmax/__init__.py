@@ -7,6 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jsoftmax._evaluation import Evaluation as Evaluation
+    from jsoftmax._evaluation import evaluate as evaluate
     from jsoftmax._fit import fit as fit
     from jsoftmax._gradient_check import GradientCheck as GradientCheck
     from jsoftmax._gradient_check import check_gradient as check_gradient
@@ -21,6 +23,10 @@ if TYPE_CHECKING:
     from jsoftmax._solve import solve as solve
     from jsoftmax._status import ConvergenceWarning as ConvergenceWarning
     from jsoftmax._status import Status as Status
+    from jsoftmax._storage import load as load
+    from jsoftmax._storage import save as save
+    from jsoftmax._sweep import sweep as sweep
+    from jsoftmax._sweep_result import SweepResult as SweepResult
     from jsoftmax.io import SAMPLE as SAMPLE
     from jsoftmax.io import Dataset as Dataset
     from jsoftmax.io import Schema as Schema
@@ -32,12 +38,16 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "_evaluation": ["Evaluation", "evaluate"],
     "_fit": ["fit"],
     "_gradient_check": ["GradientCheck", "check_gradient"],
     "_model": ["Model"],
     "_pure": ["Params", "grad", "loss", "loss_and_grad", "predict", "predict_proba"],
     "_solve": ["Solution", "solve"],
     "_status": ["ConvergenceWarning", "Status"],
+    "_storage": ["load", "save"],
+    "_sweep": ["sweep"],
+    "_sweep_result": ["SweepResult"],
     "io": ["SAMPLE", "Dataset", "Schema", "load_dataset", "load_idx", "read_blocks", "save_idx"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -10,6 +10,7 @@ import numpy as np
 
 from jsoftmax._defaults import LAM, MAX_ITER, TOL
 from jsoftmax._host.fitter import Fitter
+from jsoftmax._host.placement import Placed
 from jsoftmax._inputs import as_array, as_non_negative, as_numbers, check_finite
 from jsoftmax._labels import ClassWeight
 from jsoftmax._model import Model
@@ -66,9 +67,8 @@ def fit(
             share = math.log(max(gap, 1e-16)) / math.log(min(max(tol, 1e-16), 0.1))
             show(share, f"iteration {n_iter}, gap below {gap:.0e}")
 
-        fitter = Fitter(data, settings, lams)
-        fitter.weigh(data.weights())
-        (model,) = fitter.fit(lams, start, report)
+        placed = Placed(data.X, len(data.classes), tol, lams)
+        (model,), _ = Fitter(data, settings, placed, data.weights()).fit(lams, start, report)
     if not model.converged:
         message = f"not converged after {model.n_iter} iterations: {model.status.message}"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -71,14 +71,16 @@ def find_classes(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def encode(labels: np.ndarray, classes: np.ndarray, name: str = "y") -> np.ndarray:
-    """Each label's place among the sorted `classes`, or −1 if it is not there."""
+    """Each label's place among the sorted `classes`, or a negative code of its own."""
     if len(labels) and (labels.dtype.kind in "US") != (classes.dtype.kind in "US"):
         raise ValueError(
             f"{name} has labels such as {labels[:1].tolist()[0]!r}, but the classes are of "
             f"another type, such as {classes.tolist()[0]!r}"
         )
     codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
-    return np.where(classes[codes] == labels, codes, -1).astype(np.int32)
+    unknown = classes[codes] != labels
+    codes[unknown] = -1 - np.unique(labels[unknown], return_inverse=True)[1]
+    return codes.astype(np.int32)
 
 
 def weights_by_class(class_weight: Mapping[Any, float], labels: np.ndarray) -> dict[Any, float]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from jsoftmax._inputs import as_features, as_weights, check_finite
 from jsoftmax._labels import as_labels, encode
+from jsoftmax._metrics import softmax
 from jsoftmax._status import Status
 from jsoftmax.io import Schema
 
@@ -60,9 +61,7 @@ class Model:
         X = as_model_features(X, self.schema)
         proba = np.empty((len(X), len(self.classes)))
         for rows, block in logit_blocks(X, self.coef, self.intercept):
-            block -= block.max(axis=0)
-            np.exp(block, out=block)
-            np.divide(block, block.sum(axis=0), out=proba[rows].T)
+            proba[rows] = softmax(block).T
         return proba
 
     def predict(self, X: Any) -> np.ndarray:

@@ -68,7 +68,9 @@ class TrainingSet:
         if isinstance(class_weight, Mapping):
             class_weight = weights_by_class(class_weight, labels)
         codes = np.maximum(encode(labels, classes), 0)  # unknown labels have no weight
-        return cls(X, codes, classes, weights, class_weight, schema or Schema(X.shape[1], names))
+        if schema is None:
+            schema = Schema(X.shape[1], names, integer_labels=classes.dtype.kind in "iu")
+        return cls(X, codes, classes, weights, class_weight, schema)
 
     def weights(self, copies: np.ndarray | int = 1) -> np.ndarray:
         """The rows' weights in the objective, summing to one, with each taken `copies` times."""

@@ -85,7 +85,8 @@ def blocks(
     """
     objective = problem.objective
     directions, curvatures, coupling = _directions(plan, problem, error, lam)
-    curvatures = jnp.where(alike, sum_classes(objective.curvature(error)) / len(error), curvatures)
+    # That one block is for the way ahead, on which the curvature falls several times over.
+    curvatures = jnp.where(alike, sum_classes(curvatures) / (8 * len(curvatures)), curvatures)
     lengths = (directions**2).sum(axis=1) - directions.sum(axis=1) ** 2 / plan.n_classes
 
     def build(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:

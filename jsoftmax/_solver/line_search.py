@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 
 from jsoftmax._objective import Objective, penalised
 
-_FLATTER = 0.3  # a step is accepted once the slope has fallen to this share
+_FLATTER = 0.15  # a step is accepted once the slope has fallen to this share
 _MOST_TRIALS = 40
 
 
@@ -64,7 +64,9 @@ def search(
         slope = (objective.weights * error * change).sum() + lam * (
             penalised(theta) * direction
         ).sum()
-        done = ((abs(slope) <= -_FLATTER * slope0) & (value <= ceiling)) | final
+        # Short of the minimum the objective has surely fallen. Past it, that has to be seen.
+        fallen = (slope <= 0) | (value <= ceiling + _FLATTER * length * slope0)
+        done = ((abs(slope) <= -_FLATTER * slope0) & fallen) | final
         # Far past the minimum the slope levels off, and only the value shows how far.
         here = jnp.stack([length, slope * jnp.maximum(1, value / ceiling / 2)])
         below = jnp.where(slope < 0, here, last.below)

@@ -47,7 +47,7 @@ def make_plan(
         hard or elements <= max(_CHEAP_BLOCK_ELEMENTS, 6 * n * width)
     ):
         sample = min(
-            n, max(round(3e7 / (width**2 + 1e4)), round(2.6 * width)) * (4 if K == 2 else 1)
+            n, max(round(3e7 / (width**2 + 1e4)), round(2.2 * width)) * (4 if K == 2 else 1)
         )
         cost = elements * 1.3 * (sample + width) + blocks * 3e7 + step
         return Plan(K, in_span, "blocks", blocks, sample, step + 40 * elements, cost)

@@ -66,9 +66,9 @@ def prepare(
     coordinates = Coordinates(design._replace(X=X[:0]), span=None)
 
     if in_span:
-        rows = jnp.where(weights[:, None] > 0, design.rows(jnp.arange(len(X)))[:, :-1], 0)
-        span, triangle = jnp.linalg.qr(rows.T)
-        design = Design.plain(triangle.T)
+        rows = design.rows(jnp.arange(len(X)))[:, :-1]
+        span = jnp.linalg.qr(jnp.where(weights > 0, rows.T, 0))[0]
+        design = Design.plain(matmul(rows, span))
         design = design._replace(scale=design.scale.at[-1:].set(intercept))
         coordinates = coordinates._replace(span=span)
         mean, variance = column_moments(design.X, weights)

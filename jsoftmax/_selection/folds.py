@@ -1,0 +1,112 @@
+"""Which rows train, and which are held out."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jsoftmax._inputs import as_array, as_count
+from jsoftmax._labels import as_labels
+from jsoftmax._training import TrainingSet
+
+
+class Fold(NamedTuple):
+    """Row numbers. A row that stands twice counts twice."""
+
+    train: np.ndarray
+    held_out: np.ndarray
+
+
+def make_folds(data: TrainingSet, cv: Any, groups: Any, seed: int) -> list[Fold]:
+    """The folds that `cv` stands for: a number, a scikit-learn splitter, or index pairs."""
+    if isinstance(cv, numbers.Real):
+        count = as_count(cv, "cv", least=2)
+        part = _deal(data, groups, np.full(count, 1 / count), seed)
+        folds = [_split(part, k) for k in range(count)]
+    elif isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
+        raise TypeError(f"cv must be a number of folds, a splitter or index pairs, not {cv!r}")
+    else:
+        if hasattr(cv, "split"):
+            cv = cv.split(data.X, data.classes[data.codes], groups)
+        elif groups is not None:
+            raise ValueError("groups have no effect on folds that are given as index pairs")
+        folds = [_as_fold(pair, len(data.X), number) for number, pair in enumerate(cv)]
+    return _checked(folds, data)
+
+
+def hold_out(data: TrainingSet, fraction: float, groups: Any, seed: int) -> list[Fold]:
+    """One fold that holds out this share of the rows."""
+    if not 0 < fraction < 1:
+        raise ValueError(f"a held-out fraction must lie between 0 and 1, not at {fraction}")
+    part = _deal(data, groups, np.array([1 - fraction, fraction]), seed)
+    return _checked([_split(part, 1)], data)
+
+
+def _deal(data: TrainingSet, groups: Any, shares: np.ndarray, seed: int) -> np.ndarray:
+    """Each row's part, with each class spread over the parts by `shares`; −1 without weight."""
+    rng = np.random.default_rng(seed)
+    used = np.flatnonzero(data.sample_weight)
+    codes, part = data.codes[used], np.full(len(data.X), -1)
+    if groups is not None:
+        group = np.unique(as_labels(groups, len(data.X), "groups")[used], return_inverse=True)[1]
+        part[used] = _deal_groups(group, codes, shares, rng)[group]
+    elif len(used) < len(shares):
+        raise ValueError(f"{len(shares)} folds need as many rows, but there are {len(used)}")
+    else:
+        # The parts take turns along the rows, which are shuffled within each class.
+        order, turn = np.lexsort((rng.random(len(used)), codes)), np.arange(len(used))
+        dealt = turn % len(shares)
+        if np.ptp(shares):  # a held-out fraction
+            dealt = np.diff(np.floor(np.append(turn, len(used)) * shares[1] + 0.5)).astype(int)
+        part[used[order]] = dealt
+    return part
+
+
+def _deal_groups(
+    group: np.ndarray, codes: np.ndarray, shares: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Each group's part. The largest go first, each where its classes are most wanted."""
+    sizes, totals = np.bincount(group), np.bincount(codes)
+    if len(sizes) < len(shares):
+        raise ValueError(f"{len(shares)} folds need as many groups, but there are {len(sizes)}")
+    members = np.split(codes[np.argsort(group)], np.cumsum(sizes)[:-1])
+    filled, part = np.zeros((len(shares), len(totals))), np.zeros(len(sizes), int)
+    for turn, g in enumerate(np.lexsort((rng.random(len(sizes)), -sizes))):
+        load = np.bincount(members[g], minlength=len(totals)) / np.maximum(totals, 1)
+        crowding = filled @ load / shares + 1e-9 * filled.sum(axis=1)
+        part[g] = turn if turn < len(shares) else crowding.argmin()
+        filled[part[g]] += load
+    return part
+
+
+def _split(part: np.ndarray, held_out: int) -> Fold:
+    return Fold(np.flatnonzero(part != held_out), np.flatnonzero(part == held_out))
+
+
+def _as_fold(pair: Any, n: int, number: int) -> Fold:
+    if not hasattr(pair, "__len__") or len(pair) != 2:
+        raise ValueError(f"fold {number} of cv is not a pair of training and held-out rows")
+    sides = []
+    for side in pair:
+        rows = as_array(side, "cv")
+        rows = np.flatnonzero(rows) if rows.dtype == bool and rows.shape == (n,) else rows
+        if rows.size and (rows.ndim != 1 or rows.dtype.kind not in "iu"):
+            raise ValueError(f"fold {number} of cv must hold row numbers, or masks of {n} rows")
+        if (outside := rows[(rows < 0) | (rows >= n)]).size:
+            raise ValueError(f"fold {number} of cv names row {outside[0]}, but there are {n} rows")
+        sides.append(rows.astype(int))
+    if (shared := np.intersect1d(*sides)).size:
+        raise ValueError(f"fold {number} of cv both trains on and holds out row {shared[0]}")
+    return Fold(*sides)
+
+
+def _checked(folds: list[Fold], data: TrainingSet) -> list[Fold]:
+    if not folds:
+        raise ValueError("cv holds no folds")
+    for number, fold in enumerate(folds):
+        for rows, role in (fold.train, "training"), (fold.held_out, "held-out"):
+            if not data.sample_weight[rows].any():
+                raise ValueError(f"fold {number} has no {role} row with any weight")
+    return folds

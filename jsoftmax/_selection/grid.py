@@ -1,0 +1,68 @@
+"""Which λ to fit, and which of them to fit side by side."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jsoftmax._inputs import as_array, as_numbers
+from jsoftmax._training import TrainingSet
+
+_STEP = 10**0.5  # between neighbours in the default grid
+_MOST_DECADES = 14
+_MOST_LAMS = 10_000
+
+
+def as_grid(lams: Any) -> np.ndarray:
+    """A checked vector of λ."""
+    grid = np.atleast_1d(as_numbers(as_array(lams, "lams"), "lams")).astype(np.float64)
+    if grid.ndim != 1 or not 0 < len(grid) <= _MOST_LAMS:
+        raise ValueError(f"lams must list 1 to {_MOST_LAMS} values, but has shape {grid.shape}")
+    if (bad := np.flatnonzero(~((grid >= 0) & (grid < np.inf)))).size:
+        raise ValueError(
+            f"lams must be finite and not negative, but lams[{bad[0]}] is {grid[bad[0]]}"
+        )
+    return grid
+
+
+def default_grid(data: TrainingSet, standardize: bool, count: int) -> np.ndarray:
+    """Half-decades downwards from the typical variance of a column, where λ starts to yield."""
+    used = np.flatnonzero(data.sample_weight)
+    variances = data.X[used[:: -(-len(used) // 1024)]].astype(np.float64).var(axis=0)
+    typical = 1 if standardize or not variances.any() else np.median(variances[variances > 0])
+    return 10 ** ((np.ceil(2 * np.log10(typical)) + 1 - np.arange(count)) / 2)
+
+
+def extension(lams: np.ndarray, losses: np.ndarray) -> np.ndarray:
+    """More λ beyond the edge of a descending grid, if the best lies there and is still gaining."""
+    best, beyond = losses.argmin(), _STEP ** np.arange(1, 3)
+    if lams[0] > lams[-1] * 10**_MOST_DECADES:
+        return np.empty(0)
+    if best >= len(lams) - 2 and losses[-3] - losses[-1] > -1e-3 * abs(losses[best]):
+        gaining = losses[:-3].min() - losses[best] > 1e-4
+        return lams[-1] / beyond if gaining else np.empty(0)
+    return lams[0] * beyond[::-1] if best == 0 and losses[1] - losses[0] > 1e-4 else np.empty(0)
+
+
+def refinement(best: float) -> np.ndarray:
+    """The λ halfway to the neighbours of the best."""
+    return best * _STEP ** np.array([0.5, -0.5])
+
+
+def default_width(lams: np.ndarray, n: int, d: int, n_classes: int) -> int:
+    """How many λ of a descending grid to fit at once."""
+    memory = jax.devices()[0].memory_stats()
+    if memory is None:
+        # A CPU gains until the products, which have a row per lane and class, are no longer bound
+        # by memory. Beyond that, closer warm starts are worth more.
+        width, spread = min(4, 24 // n_classes), 12
+    else:
+        lane_bytes = 8 * n_classes * (10 * n + 40 * d)
+        width, spread = min(16, (memory["bytes_limit"] - 8 * n * d) // 2 // lane_bytes), 100
+    # The lanes share a preconditioner, which suits only λ within that spread of each other.
+    steps = -np.diff(np.log(lams[lams > 0]))
+    near = 1 + np.log(spread) / max(np.median(steps), 1e-9) if len(steps) else 1
+    width = max(1, int(min(width, near, len(lams))))
+    return -(-len(lams) // -(-len(lams) // width))
