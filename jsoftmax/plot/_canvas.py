@@ -32,8 +32,8 @@ def matplotlib(module: str) -> ModuleType:
 def canvas(ax: Axes | None, size: tuple[float, float] = _USUAL_SIZE) -> tuple[Axes, float]:
     """Axes for a plot that wants `size` inches, and the factor by which its text must shrink."""
     if ax is not None and ax not in _PANEL_SIZES:
-        room = ax.bbox.size / ax.figure.dpi
-        return ax, min(1.0, *(1.25 * room / size))  # `size` includes the margins
+        room = min(ax.bbox.width / size[0], ax.bbox.height / size[1]) / ax.figure.dpi
+        return ax, min(1.0, 1.25 * room)  # `size` includes the margins
     scale = min(1.0, _LONGEST_SIDE / max(size))
     size = scale * size[0], scale * size[1]
     if ax is None:

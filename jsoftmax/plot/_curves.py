@@ -87,7 +87,7 @@ def coefficient_path(result: SweepResult, *, ax: Axes | None = None) -> Axes:
         matplotlib("collections").LineCollection(segments, colors=colours, linewidths=width)
     )
     if len(lams) == 1:  # a line of one point does not show
-        ax.scatter(*segments[:, 0].T, s=10, c=colours)
+        ax.scatter(segments[:, 0, 0], paths[:, 0], s=10, c=colours)
     _add_lam_axis(ax, result)
     share = f"The {len(paths)} largest of {peaks.size:,}" if peaks.size > len(paths) else "All"
     ax.set(ylabel="coefficient", title=f"{share} coefficients")
