@@ -1,0 +1,160 @@
+"""What both estimators share: checking the data, calling the solver, and predicting."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import LabelEncoder
+from sklearn.utils import check_scalar, compute_class_weight
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+import jsoftmax as js
+from jsoftmax.sklearn._conventions import as_lams, from_sklearn_rows, to_sklearn_rows
+
+GAP = 1e-6  # `tol` can only tighten it: scikit-learn's bounds a gradient, and is far looser
+ACCEPT_SPARSE: str | bool = False  # the sparse format to convert to, such as "csr"
+
+_CHECKS = {"accept_sparse": ACCEPT_SPARSE, "ensure_all_finite": False}  # the core looks for NaN
+
+
+class Rows(NamedTuple):
+    """Checked training data."""
+
+    X: Any
+    codes: np.ndarray
+    classes: np.ndarray
+    sample_weight: np.ndarray | None
+    weights: np.ndarray | None  # in the objective: times the weights of the classes
+
+
+class Estimator(ClassifierMixin, BaseEstimator):
+    """Predicts from `coef_` and `intercept_`, so that changes to them take effect."""
+
+    @property
+    def model_(self) -> js.Model:
+        """The fit as a `jsoftmax.Model`, for `jsoftmax.save`, `evaluate` and the plots."""
+        if not hasattr(self, "_model"):
+            check_is_fitted(self, "_model")
+        coef, intercept = from_sklearn_rows(self.coef_), from_sklearn_rows(self.intercept_)
+        return replace(self._model, coef=coef, intercept=intercept)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The (n, K) logits or, for two classes, the (n,) log-odds of the second."""
+        logits = self._logits(X)
+        return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable label of each row."""
+        return self.model_.predict(self._features(X)).astype(self.classes_.dtype, copy=False)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The (n, K) probabilities, with columns in the order of `classes_`."""
+        return self.model_.predict_proba(self._features(X))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithms of the probabilities, finite even where those round to zero."""
+        logits = self._logits(X)
+        return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = bool(ACCEPT_SPARSE)
+        return tags
+
+    def _logits(self, X: Any) -> np.ndarray:
+        return self.model_.decision_function(self._features(X))
+
+    def _features(self, X: Any) -> Any:
+        """`X`, checked. A plain matrix skips the checks, which cost more than a row does."""
+        plain = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.size
+        if plain and X.shape[1:] == (self.n_features_in_,) and not self._model.schema.columns:
+            return X
+        return validate_data(self, X, reset=False, **_CHECKS)
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+        X, y = validate_data(self, X, y, **_CHECKS)
+        encoder = LabelEncoder()
+        codes, classes = encoder.fit_transform(y), encoder.classes_
+        if (kind := type_of_target(classes, "y", raise_unknown=True)) == "continuous":
+            raise ValueError(f"Unknown label type: {kind}; y must hold classes")
+        if len(classes) < 2:
+            raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; two are needed")
+        if sample_weight is None and self.class_weight is None:
+            return Rows(X, codes, classes, None, None)
+        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        given = None if sample_weight is None else weights
+        if self.class_weight is not None:
+            with np.errstate(divide="ignore"):  # "balanced", for a class without weight
+                factors = compute_class_weight(
+                    self.class_weight, classes=classes, y=y, sample_weight=weights
+                )
+            weights = weights * np.where(weights > 0, factors[codes], 0)
+            if not (np.isfinite(weights).all() and weights.min() >= 0):
+                raise ValueError(f"class_weight must be finite and not negative, not {factors}")
+        return Rows(X, codes, classes, given, weights)
+
+    def _arguments(
+        self, rows: Rows, alphas: np.ndarray, l1_ratio: float
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """The λ, and the keywords of `jsoftmax.fit` or `jsoftmax.sweep`."""
+        if self.solver == "liblinear" and self.fit_intercept:
+            raise ValueError(
+                "solver='liblinear' penalises the intercept, which is another model; "
+                "leave solver out"
+            )
+        options = {
+            "fit_intercept": self.fit_intercept,
+            "tol": min(check_scalar(self.tol, "tol", Real, min_val=0), GAP),
+            "progress": bool(self.verbose),
+        }
+        if self.max_iter is not None:
+            options["max_iter"] = self.max_iter
+
+        totals = np.bincount(rows.codes, rows.weights, len(rows.classes))
+        if not totals.any():
+            raise ValueError("all training rows have a weight of zero")
+        if rows.weights is not None:
+            # A class without weight stays in the model only if it is class_weight that says so.
+            options["sample_weight"] = np.where(totals[rows.codes], rows.weights, totals.max())
+            options["class_weight"] = dict.fromkeys(np.flatnonzero(totals == 0).tolist(), 0) or None
+
+        alphas = alphas * (self.penalty is not None)
+        lams, l1_ratio = as_lams(alphas, float(l1_ratio), totals.sum(), len(totals))
+        return lams, options | ({"l1_ratio": l1_ratio} if l1_ratio else {})
+
+    def _solve(self, rows: Rows, alpha: np.ndarray, l1_ratio: float, init: Any) -> js.Model:
+        (lam,), options = self._arguments(rows, alpha.reshape(1), l1_ratio)
+        with sklearn_warnings():
+            return js.fit(rows.X, rows.codes, lam, init=init, **options)
+
+    def _keep(self, model: js.Model, classes: np.ndarray) -> None:
+        """Set the fitted attributes from a model of the classes' codes."""
+        labels = np.array(classes.tolist()) if classes.dtype == object else classes
+        names = tuple(getattr(self, "feature_names_in_", ())) or None
+        schema = replace(model.schema, columns=names, integer_labels=labels.dtype.kind in "iu")
+        self._model = replace(model, classes=labels, schema=schema)
+        self.classes_, self.n_features_in_ = classes, schema.n_features
+        self.coef_, self.intercept_ = to_sklearn_rows(model.coef), to_sklearn_rows(model.intercept)
+
+
+@contextmanager
+def sklearn_warnings() -> Iterator[None]:
+    """Issue the solver's convergence warnings as scikit-learn's."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", js.ConvergenceWarning)
+        yield
+    for warning in caught:
+        if warning.category is js.ConvergenceWarning:
+            message = f"{warning.message} (lam grows with alpha, which is 1 / C)"
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
+        else:
+            warnings.warn(warning.message, stacklevel=5)

@@ -1,0 +1,182 @@
+"""`SoftmaxClassifierCV`: the strength chosen by cross-validation, with one sweep for each fold."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import check_cv
+
+import jsoftmax as js
+from jsoftmax.sklearn._base import GAP, Estimator, Rows, sklearn_warnings
+from jsoftmax.sklearn._conventions import (
+    SINCE_1_10,
+    as_alphas,
+    as_l1_ratios,
+    reciprocal,
+    to_sklearn_rows,
+)
+from jsoftmax.sklearn._scoring import fold_scorer, fold_scores, weighted
+
+_GRID_SIZE = 10
+
+
+class SoftmaxClassifierCV(Estimator):
+    """The search of `sklearn.linear_model.LogisticRegressionCV`, run by `jsoftmax.sweep`.
+
+    Args:
+        Cs: The values of `C`, or how many to spread logarithmically from 1e-4 to 1e4.
+        alphas: The same for `alpha = 1 / C`. Set only one of the two.
+        l1_ratios: The shares of the L1 penalty to try; by default only 0.
+        cv: A number of stratified folds (5 by default), a splitter, or pairs of row numbers.
+        scoring: A scikit-learn scorer or its name; by default accuracy. `score` uses it too.
+        refit: Fit all rows at the best strength. Otherwise average each fold's best model.
+        use_legacy_attributes: Give the attributes the shapes of scikit-learn 1.9. By default they
+            have those of the installed version.
+
+    The other arguments and attributes are those of `SoftmaxClassifier`.
+
+    Attributes:
+        Cs_, alphas_, l1_ratios_: The values tried.
+        C_, alpha_, l1_ratio_: The values chosen.
+        scores_, n_iter_: Of shape (folds, l1_ratios, Cs).
+        coefs_paths_: Of shape (folds, l1_ratios, Cs, rows, d), and a last column for an intercept.
+    """
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = _GRID_SIZE,
+        alphas: Any = _GRID_SIZE,
+        l1_ratios: Any = None,
+        penalty: str | None = "auto",
+        cv: Any = None,
+        scoring: Any = None,
+        refit: bool = True,
+        use_legacy_attributes: bool | None = None,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        tol: float = GAP,
+        max_iter: int | None = None,
+        verbose: int = 0,
+        solver: str = "auto",
+        dual: bool = False,
+        intercept_scaling: float = 1.0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.Cs = Cs
+        self.alphas = alphas
+        self.l1_ratios = l1_ratios
+        self.penalty = penalty
+        self.cv = cv
+        self.scoring = scoring
+        self.refit = refit
+        self.use_legacy_attributes = use_legacy_attributes
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.solver = solver
+        self.dual = dual
+        self.intercept_scaling = intercept_scaling
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Score every strength on every fold, and fit the best. `groups` goes to the splitter."""
+        alphas, by_alpha = self._grid()
+        ratios = as_l1_ratios(self.l1_ratios, "l1_ratios", 1, self.penalty)
+        rows = self._rows(X, y, sample_weight)
+        scorer = fold_scorer(self.scoring, len(rows.classes))
+        splitter = check_cv(self.cv, rows.codes, classifier=True)
+        folds = list(splitter.split(rows.X, rows.codes, groups))
+        if not folds:
+            raise ValueError("cv gave no folds")
+
+        shape = len(folds), len(ratios), len(alphas)
+        models, scores = np.empty(shape, object), np.empty(shape)
+        for i, (train, held_out) in enumerate(folds):
+            for j, ratio in enumerate(ratios):
+                models[i, j] = self._path(rows, train, alphas, ratio)
+                scores[i, j] = fold_scores(models[i, j], scorer, rows, held_out)
+        if np.isnan(scores).any():
+            raise ValueError(f"scoring gave NaN on fold {np.argwhere(np.isnan(scores))[0, 0]}")
+
+        # Of equal scores, the first strength wins, and then the first ratio.
+        merits = np.broadcast_to(scores.sum(axis=0), shape) if self.refit else scores
+        strength, mix = np.divmod(merits.mT.reshape(len(folds), -1).argmax(axis=1), len(ratios))
+        model = _average(models[range(len(folds)), mix, strength])
+        if self.refit:
+            strength, mix = strength[:1], mix[:1]
+            model = self._solve(rows, alphas[strength], ratios[mix[0]], model)
+        self._keep(model, rows.classes)
+
+        self.alphas_, self.Cs_, self.l1_ratios_ = alphas, reciprocal(alphas), ratios
+        C = reciprocal(alphas[strength].mean()) if by_alpha else self.Cs_[strength].mean()
+        self._keep_search(models, scores, float(C), float(ratios[mix].mean()))
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The score that `scoring` names."""
+        return get_scorer(self.scoring or "accuracy")(self, X, y, **weighted(sample_weight))
+
+    def _grid(self) -> tuple[np.ndarray, bool]:
+        """The values of `alpha`, and whether they were asked for as such."""
+        grids = {"Cs": self.Cs, "alphas": self.alphas}
+        given = [k for k, v in grids.items() if not (isinstance(v, Integral) and v == _GRID_SIZE)]
+        if len(given) > 1:
+            raise ValueError("set Cs or alphas, not both")
+        name = given[0] if given else "alphas" if SINCE_1_10 else "Cs"
+        values = grids[name]
+        if isinstance(values, int | np.integer) and values > 0:
+            return np.logspace(4, -4, int(values)), name == "alphas"
+        return as_alphas(values, name, 1), name == "alphas"
+
+    def _path(self, rows: Rows, train: Any, alphas: np.ndarray, ratio: float) -> list[js.Model]:
+        """A fold is a weighting of all rows, so every fold runs the same compiled program."""
+        n = len(rows.codes)
+        copies = np.bincount(np.arange(n)[train], minlength=n)
+        weights = copies if rows.weights is None else copies * rows.weights
+        lams, options = self._arguments(rows._replace(weights=weights), alphas, ratio)
+        with sklearn_warnings():
+            return js.sweep(rows.X, rows.codes, lams, **options).models
+
+    def _keep_search(self, models: np.ndarray, scores: Any, C: float, ratio: float) -> None:
+        paths: Any = np.array([_parameters(model, self.fit_intercept) for model in models.flat])
+        paths = paths.reshape(models.shape + paths.shape[1:])
+        n_iter = np.array([model.n_iter for model in models.flat], np.int32).reshape(models.shape)
+        chosen: list[Any] = [C, float(reciprocal(C)), ratio]
+        legacy = self.use_legacy_attributes
+        if not SINCE_1_10 if legacy is None else legacy:
+            with_ratios = SINCE_1_10 or self.l1_ratios is not None
+            paths, scores, n_iter = (
+                a.swapaxes(1, 2) if with_ratios else a[:, 0] for a in (paths, scores, n_iter)
+            )
+            labels = self.classes_[-len(self.coef_) :]
+            paths = dict(zip(labels, np.moveaxis(paths, -2, 0), strict=True))
+            scores, n_iter = dict.fromkeys(labels, scores), n_iter[None]
+            chosen = [np.full(len(labels), value) for value in chosen]
+        self.coefs_paths_, self.scores_, self.n_iter_ = paths, scores, n_iter
+        self.C_, self.alpha_, self.l1_ratio_ = chosen
+
+
+def _parameters(model: js.Model, with_intercept: bool) -> np.ndarray:
+    rows = np.column_stack([model.coef, model.intercept]) if with_intercept else model.coef
+    return to_sklearn_rows(rows)
+
+
+def _average(models: np.ndarray) -> js.Model:
+    """The mean of the folds' models. It minimises no objective, so it reports none."""
+    means: Any = {
+        name: np.mean([getattr(model, name) for model in models], axis=0)
+        for name in ("coef", "intercept", "lam")
+    }
+    status = max(model.status for model in models)
+    return replace(
+        models[0], **means, status=status, n_iter=0, objective=np.nan, history=np.ones(0)
+    )
