@@ -6,12 +6,16 @@ one (K, d + 1) matrix whose last column is the intercept, and logits are (K, n):
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
+
+Total = TypeVar("Total")
+
+_BLOCK_ELEMENTS = 2**16
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -61,10 +65,16 @@ class Design(NamedTuple):
         return jnp.pad(centred, ((0, 0), (0, 1)), constant_values=1) * self.scale
 
 
-def square_norms(X: Float[Array, "n d"], shift: Array, scale: Array) -> Float[Array, " n"]:
-    """The squared length of each row of `(X − shift) · scale`."""
-    # Multiplied out, because XLA writes to memory an `X − shift` that two sums have in common.
-    return ((X * scale - shift * scale) ** 2).sum(axis=1)
+def square_norms(
+    X: Float[Array, "n d"], centre: Float[Array, " d"], scales: Float[Array, "m d"]
+) -> Float[Array, "m n"]:
+    """The squared length of each row of `(X − centre) · scale`, for each of the scales."""
+
+    def write(norms: Array, block: Array, start: Array, _: Array) -> Array:
+        values = matmul(scales**2, ((block - centre) ** 2).T)
+        return lax.dynamic_update_slice_in_dim(norms, values, start, axis=1)
+
+    return _fold_blocks(X, write, jnp.zeros((len(scales), len(X)), centre.dtype))
 
 
 def column_moments(
@@ -74,18 +84,31 @@ def column_moments(
 
     A column that is constant on the weighted rows has exactly that mean, and a variance of zero.
     """
-    pivot = X[jnp.argmax(weights)]
-    constant = abs((X - pivot) * weights[:, None]).sum(axis=0) == 0
-    mean = matmul(weights, X)
-    return jnp.where(constant, pivot, mean), jnp.where(constant, 0, _variance(X, mean, weights))
+    mean, pivot = matmul(weights, X), X[jnp.argmax(weights)]
+
+    def add(
+        sums: tuple[Array, Array], block: Array, start: Array, new: Array
+    ) -> tuple[Array, Array]:
+        w = jnp.where(new, lax.dynamic_slice_in_dim(weights, start, len(block)), 0)[None]
+        return sums[0] + matmul(w, (block - mean) ** 2), sums[1] + matmul(w, abs(block - pivot))
+
+    (variance,), (spread,) = _fold_blocks(X, add, (jnp.zeros_like(mean)[None],) * 2)
+    return jnp.where(spread == 0, pivot, mean), jnp.where(spread == 0, 0, variance)
 
 
-@jax.custom_jvp
-def _variance(X: Array, mean: Array, weights: Array) -> Array:
-    # With the root inside the square XLA is ten times faster, but has no derivative at weight 0.
-    return (((X - mean) * jnp.sqrt(weights)[:, None]) ** 2).sum(axis=0)
+def _fold_blocks(
+    X: Array, add: Callable[[Total, Array, Array, Array], Total], total: Total
+) -> Total:
+    """Fold `add(total, block, start, new)` over blocks of rows, so no temporary is as large as `X`.
 
+    The last block is moved back to fit, and `new` marks the rows that it does not repeat.
+    """
+    n, d = X.shape
+    size = min(n, max(16, _BLOCK_ELEMENTS // d))
 
-@_variance.defjvp
-def _variance_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    return jax.jvp(lambda X, mean, w: matmul(w, (X - mean) ** 2), primals, tangents)
+    def step(i: Array, total: Total) -> Total:
+        start = jnp.minimum(i * size, n - size)
+        new = start + jnp.arange(size) >= i * size
+        return add(total, lax.dynamic_slice_in_dim(X, start, size), start, new)
+
+    return lax.fori_loop(0, -(-n // size), step, total)

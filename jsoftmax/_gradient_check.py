@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -70,17 +71,17 @@ def check_gradient(
         exact = np.asarray(ravel_pytree(jax.grad(_reference)(theta, *data, weights))[0])
 
         flat, unravel = ravel_pytree(theta)
-        flat = np.asarray(flat)
         directions = np.random.default_rng(seed).standard_normal((_DIRECTIONS, len(flat)))
         # A step moves the logits by about the same amount whatever the scale of the features.
         row_norm = float(
             np.sqrt(np.einsum("ij,ij->", X, X, dtype=float, casting="unsafe") / len(X))
         )
         step = _LOGIT_STEP / (row_norm + isinstance(theta, Params) or 1)
-        slopes = [
-            _slope(lambda t, v=v: float(_reference(unravel(flat + t * v), *data, weights)), step)
-            for v in directions
-        ]
+
+        def moved(direction: np.ndarray, length: float) -> float:
+            return float(_reference(unravel(flat + length * direction), *data, weights))
+
+        slopes = [_slope(partial(moved, direction), step) for direction in directions]
     # Near the optimum the gradient is a small difference of large terms, whose size sets the error.
     floor = 1e-2 * row_norm
     return GradientCheck(

@@ -15,6 +15,7 @@ from jsoftmax._status import Status
 from jsoftmax.io import Schema
 
 _BLOCK_ELEMENTS = 2**17
+_MOST_FLOAT32_LOGIT = 200
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -100,13 +101,25 @@ def logit_blocks(
     X: np.ndarray, coef: np.ndarray, intercept: np.ndarray
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Float64 logits with a row per class, for one cache-sized block of rows after another."""
-    size = max(256, _BLOCK_ELEMENTS // max(coef.shape))
+    single = coef.astype(np.float32) if _suits_float32(X, coef) else None
+    widened = single is None and X.dtype != np.float64
+    size = max(256, _BLOCK_ELEMENTS // max(len(coef), coef.shape[1] // (1 if widened else 32)))
     for start in range(0, len(X), size):
         rows = slice(start, start + size)
         with np.errstate(invalid="ignore", over="ignore"):
-            logits = coef @ X[rows].astype(np.float64, copy=False).T
-        if not np.isfinite(logits).all():  # cheaper than looking at `X`, and NaN always shows
-            check_finite(X[rows], "X", first_row=start)
-            raise ValueError(f"X has values too large to predict from, at or after row {start}")
-        logits += intercept[:, None]
-        yield rows, logits
+            logits = None if single is None else (X[rows] @ single.T).T
+            if logits is None or not abs(logits).max() < _MOST_FLOAT32_LOGIT:
+                logits = coef @ X[rows].astype(np.float64, copy=False).T
+                if not np.isfinite(logits).all():  # cheaper than looking at `X`; NaN always shows
+                    check_finite(X[rows], "X", first_row=start)
+                    raise ValueError(f"X has values too large to predict from, from row {start}")
+        yield rows, np.add(logits, intercept[:, None], order="C")
+
+
+def _suits_float32(X: np.ndarray, coef: np.ndarray) -> bool:
+    """Whether many float32 rows can stay so: not if large terms cancel, as under an offset."""
+    if X.dtype != np.float32 or len(X) <= 256:
+        return False
+    with np.errstate(invalid="ignore"):
+        terms = abs(coef) @ abs(X[:: len(X) // 8]).T
+    return bool(terms.max() < _MOST_FLOAT32_LOGIT and abs(coef).max() < 1e30)

@@ -11,6 +11,7 @@ that sum to one:
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -58,7 +59,7 @@ def cross_entropy(
     the right one keeps `1 − P[y]` exact for rows that are almost certain.
     """
     is_label = one_hot(y, len(logits))
-    largest = lax.stop_gradient(logits.max(axis=0))
+    largest = lax.stop_gradient(_max_classes(logits))
     right = jnp.take_along_axis(logits, y[None], axis=0, mode="clip")[0] - largest
     wrong = jnp.where(is_label, 0, jnp.exp(logits - largest))
     all_wrong = sum_classes(wrong)
@@ -79,3 +80,8 @@ def one_hot(y: Int[Array, " n"], n_classes: int) -> Array:
 def sum_classes(values: Float[Array, "K n"]) -> Float[Array, " n"]:
     """`values.sum(axis=0)` as a product, which XLA runs several times faster on a CPU."""
     return matmul(jnp.ones(len(values), values.dtype), values)
+
+
+def _max_classes(values: Float[Array, "K n"]) -> Float[Array, " n"]:
+    """`values.max(axis=0)`, written out for few classes, where XLA's own is slow."""
+    return functools.reduce(jnp.maximum, values) if len(values) <= 16 else values.max(axis=0)

@@ -35,8 +35,9 @@ def keep_wide_labels(function: Callable[Arguments, Result]) -> Callable[Argument
     position = list(inspect.signature(function).parameters).index("y")
 
     def clipped(y: object) -> object:
-        wide = isinstance(y, np.ndarray) and y.dtype.kind in "iu" and y.dtype.itemsize > 4
-        return np.clip(y, -1, 2**31 - 1).astype(np.int32) if wide else y
+        if isinstance(y, np.ndarray) and y.dtype.kind in "iu" and y.dtype.itemsize > 4:
+            return np.clip(y, -1, 2**31 - 1).astype(np.int32)
+        return y
 
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:

@@ -84,7 +84,7 @@ def solve(
 def _optimum(
     n_classes: int, X: Array, weights: Array, lam: Array, fixed: _Fixed
 ) -> tuple[Array, Array, Array, Array]:
-    plan = make_plan(*X.shape, n_classes)
+    plan = make_plan(X.shape[0], X.shape[1], n_classes)
     problem, coordinates = prepare(
         X, fixed.y, weights, fixed.fit_intercept, fixed.standardize, in_span=plan.in_span
     )

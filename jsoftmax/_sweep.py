@@ -85,10 +85,10 @@ def sweep(
     held_out = None if validation is None else as_validation_set(validation, data)
 
     scored = bool(folds or held_out)
-    first = grid.default_grid(data, standardize, 8 if scored else 12) if given is None else given
+    first = grid.default_grid(data, standardize, 2.5 if scored else 4.5) if given is None else given
     first = np.unique(first)[::-1]
     if width is None:
-        width = grid.default_width(first, *data.X.shape, len(data.classes))
+        width = grid.default_width(first, data)
     lanes = min(as_count(width, "width"), len(first))
     placed = Placed(data.X, len(data.classes), tol, first)
     search = Search(data, settings, placed, scorer, folds, held_out)
@@ -108,7 +108,7 @@ def sweep(
         if given is None and scored:
             while len(more := grid.extension(result.lams, _losses(result))):
                 result = run(more)
-            result = run(grid.refinement(result.lams[result.best_index]))
+            result = run(grid.refinement(result.lams[_losses(result).argmin()]))
 
     _warn_of_failures(result)
     if given is not None and scored:

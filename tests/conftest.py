@@ -14,3 +14,27 @@ def data_dir():
     if not os.environ.get("JSOFTMAX_DATA"):
         pytest.skip("JSOFTMAX_DATA is not set")
     return Path(os.environ["JSOFTMAX_DATA"])
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one for each program that XLA compiles during the test."""
+    import jax
+
+    seen = []
+
+    def listen(event, duration, **details):
+        if event.endswith("backend_compile_duration"):
+            seen.append(details.get("fun_name"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def x64():
+    import jax
+
+    with jax.enable_x64(True):
+        yield

@@ -44,7 +44,7 @@ def optimum(X, y, lam, *, intercept=True, weights=None, factors=1.0, n_classes=N
         step = -np.linalg.solve(H + 1e-14 * np.eye(K * m), g.ravel()).reshape(K, m)
         step -= step.mean(axis=0)
         decrement, t, value = -np.vdot(g, step), 1.0, f(U)
-        while f(U + t * step) > value - 0.1 * t * decrement and t > 1e-9:
+        while f(U + t * step) > value - 0.1 * t * decrement + 1e-15 and t > 1e-9:
             t /= 2
         U = U + t * step
         if decrement < 1e-13:
@@ -69,3 +69,13 @@ def blobs(n=120, d=6, K=3, seed=0, spread=1.0):
     rng = np.random.default_rng(seed)
     y = rng.permutation(np.arange(n) % K)
     return rng.standard_normal((n, d)) + spread * rng.standard_normal((K, d))[y], y
+
+
+def gap_bound(model, X, y):
+    """A bound on the gap by strong convexity, for problems too large for Newton's method."""
+    intercept, logits, Y = model.intercept, X @ model.coef.T, np.eye(len(model.coef))[y]
+    for _ in range(500):  # iterative scaling makes the intercept exact
+        intercept = intercept + np.log(Y.mean(0) / softmax(logits + intercept, axis=1).mean(0))
+    gradient = (softmax(logits + intercept, axis=1) - Y).T @ X / len(y) + model.lam * model.coef
+    least = objective(model.coef, intercept, X, y, model.lam) - (gradient**2).sum() / model.lam / 2
+    return gap(objective(model.coef, model.intercept, X, y, model.lam), least)

@@ -97,7 +97,7 @@ class Fitter:
         limits = loop.Limits(*jax.device_put((self._dtype(self._settings.tol), np.int32(left))))
         most = np.int32(np.clip(_WORK_PER_CALL / (plan.step_cost * lanes), 1, loop.MOST_STEPS))
         lane = slice(None) if lanes > 1 else 0  # a single λ needs no vmap
-        lam = lams.astype(self._dtype)[lane]
+        lam: np.ndarray = lams.astype(self._dtype)[lane]
         state = programs.start(plan, problem, self._coordinates, lam, init[lane])
 
         seen = np.zeros(lanes, int)

@@ -52,7 +52,7 @@ class Placed:
     """`X` on the device, shared by all the fits of one call."""
 
     def __init__(self, X: np.ndarray, n_classes: int, tol: float, lams: np.ndarray) -> None:
-        self.rows = padded_rows(*X.shape, n_classes)
+        self.rows = padded_rows(X.shape[0], X.shape[1], n_classes)
         self.first_dtype = np.float64 if needs_float64(X, tol, lams) else np.float32
         self._source = X
         self._copies: dict[type, Array] = {}
@@ -61,7 +61,7 @@ class Placed:
         """`X` in this precision. A CPU shares the memory of an aligned array."""
         if dtype not in self._copies:
             X = self._source
-            ready = X.dtype == dtype and X.flags.c_contiguous and X.ctypes.data % ALIGNMENT == 0
-            ready = ready and self.rows == len(X)
+            ready = X.dtype == dtype and X.flags.c_contiguous and self.rows == len(X)
+            ready = ready and X.ctypes.data % ALIGNMENT == 0
             self._copies[dtype] = jax.device_put(X if ready else pad(X, self.rows, dtype))
         return self._copies[dtype]

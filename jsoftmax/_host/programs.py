@@ -4,30 +4,31 @@ from __future__ import annotations
 
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
+from jsoftmax._host.compiler import compiled
 from jsoftmax._solver import loop
 from jsoftmax._solver import problem as problems
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Coordinates, Problem
 
-refresh = jax.jit(loop.refresh, static_argnames="plan", donate_argnames=("state", "old"))
-descend = jax.jit(loop.descend, static_argnames="plan", donate_argnames="state")
-confirm = jax.jit(loop.confirm, donate_argnames="state")
+refresh = compiled(loop.refresh, static_argnames="plan", donate_argnames=("state", "old"))
+descend = compiled(loop.descend, static_argnames="plan", donate_argnames="state")
+confirm = compiled(loop.confirm, donate_argnames="state")
 
 
 def prepare(
-    plan: Plan, X: Array, y: Array, weights: Array, fit_intercept: bool, standardize: bool
+    plan: Plan, X: Array, y: ArrayLike, weights: ArrayLike, fit_intercept: bool, standardize: bool
 ) -> tuple[Problem, Coordinates, Preconditioner]:
     """The problem, its coordinates and a blank preconditioner."""
     problem, coordinates, blank = _prepare(plan, X, y, weights, fit_intercept, standardize)
     return problem if plan.in_span else _with_rows(problem, X), coordinates, blank
 
 
-@partial(jax.jit, static_argnames="plan")
+@partial(compiled, static_argnames="plan")
 def _prepare(plan: Plan, *args: Array) -> tuple[Problem, Coordinates, Preconditioner]:
     problem, coordinates = problems.prepare(*args, in_span=plan.in_span)
     blank = Preconditioner.blank(plan, problem)
@@ -40,7 +41,7 @@ def _with_rows(problem: Problem, X: Array) -> Problem:
     return problem._replace(objective=problem.objective._replace(design=design))
 
 
-@partial(jax.jit, static_argnames="plan")
+@partial(compiled, static_argnames="plan")
 def start(
     plan: Plan, problem: Problem, coordinates: Coordinates, lam: Array, init: Array
 ) -> loop.State:
@@ -50,7 +51,7 @@ def start(
     return loop.start(plan, problem, lam, theta)
 
 
-@jax.jit
+@compiled
 def finish(problem: Problem, coordinates: Coordinates, state: loop.State) -> tuple[Array, Array]:
     """The parameters in the original units, and their objective, both worked out in float64."""
 

@@ -97,9 +97,10 @@ def _as_fold(pair: Any, n: int, number: int) -> Fold:
         if (outside := rows[(rows < 0) | (rows >= n)]).size:
             raise ValueError(f"fold {number} of cv names row {outside[0]}, but there are {n} rows")
         sides.append(rows.astype(int))
-    if (shared := np.intersect1d(*sides)).size:
+    fold = Fold(*sides)
+    if (shared := np.intersect1d(fold.train, fold.held_out)).size:
         raise ValueError(f"fold {number} of cv both trains on and holds out row {shared[0]}")
-    return Fold(*sides)
+    return fold
 
 
 def _checked(folds: list[Fold], data: TrainingSet) -> list[Fold]:

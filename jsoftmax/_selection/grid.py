@@ -11,7 +11,7 @@ from jsoftmax._inputs import as_array, as_numbers
 from jsoftmax._training import TrainingSet
 
 _STEP = 10**0.5  # between neighbours in the default grid
-_MOST_DECADES = 14
+_MOST_DECADES = 20
 _MOST_LAMS = 10_000
 
 
@@ -27,12 +27,17 @@ def as_grid(lams: Any) -> np.ndarray:
     return grid
 
 
-def default_grid(data: TrainingSet, standardize: bool, count: int) -> np.ndarray:
-    """Half-decades downwards from the typical variance of a column, where λ starts to yield."""
+def default_grid(data: TrainingSet, standardize: bool, decades: float) -> np.ndarray:
+    """Half-decades downwards from the variance of the larger columns, where λ starts to yield.
+
+    The grid ends this many decades below the median variance, or lower for the smaller columns.
+    """
     used = np.flatnonzero(data.sample_weight)
     variances = data.X[used[:: -(-len(used) // 1024)]].astype(np.float64).var(axis=0)
-    typical = 1 if standardize or not variances.any() else np.median(variances[variances > 0])
-    return 10 ** ((np.ceil(2 * np.log10(typical)) + 1 - np.arange(count)) / 2)
+    powers = [0] if standardize or not variances.any() else np.log10(variances[variances > 0])
+    small, median, large = np.quantile(powers, [0.25, 0.5, 0.75], method="nearest")
+    last = min(median - decades, max(small - 1, median - 8))
+    return 10 ** (np.arange(np.ceil(2 * min(large, median + 4)) + 1, 2 * last, -1) / 2)
 
 
 def extension(lams: np.ndarray, losses: np.ndarray) -> np.ndarray:
@@ -51,8 +56,9 @@ def refinement(best: float) -> np.ndarray:
     return best * _STEP ** np.array([0.5, -0.5])
 
 
-def default_width(lams: np.ndarray, n: int, d: int, n_classes: int) -> int:
+def default_width(lams: np.ndarray, data: TrainingSet) -> int:
     """How many λ of a descending grid to fit at once."""
+    (n, d), n_classes = data.X.shape, len(data.classes)
     memory = jax.devices()[0].memory_stats()
     if memory is None:
         # A CPU gains until the products, which have a row per lane and class, are no longer bound

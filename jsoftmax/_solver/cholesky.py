@@ -28,7 +28,9 @@ def whiten(matrix: Float[Array, "m m"]) -> tuple[Float[Array, "m m"], Float[Arra
     def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         jitter = 16 * carry[2]
         factor = _inverse_cholesky(jnp.where(identity, diagonal * (1 + jitter), matrix))
-        return factor, jitter * (factor**2 * diagonal).sum(), jitter
+        # The sum counts directions. The maximum finds twin columns that rounding has parted.
+        shares = jitter * diagonal * (factor**2).sum(axis=0)
+        return factor, shares.sum() + 20 * shares.max(), jitter
 
     nan, eps = jnp.array([jnp.nan, jnp.finfo(matrix.dtype).eps], matrix.dtype)
     factor, lost, _ = lax.while_loop(
@@ -41,25 +43,37 @@ def whiten(matrix: Float[Array, "m m"]) -> tuple[Float[Array, "m m"], Float[Arra
 
 def _inverse_cholesky(matrix: Array) -> Array:
     size = len(matrix)
-    if size <= _MOST_FOR_PANELS:
-        return _by_panels(matrix)
-    half = size // 2
-    top = _inverse_cholesky(matrix[:half, :half])
-    lower = matmul(matrix[half:, :half], top.T)
-    bottom = _inverse_cholesky(matrix[half:, half:] - matmul(lower, lower.T))
-    return jnp.block(
-        [[top, jnp.zeros_like(lower.T)], [-matmul(bottom, matmul(lower, top)), bottom]]
-    )
+    parts = 1 << ((size - 1) // _MOST_FOR_PANELS).bit_length()
+    panels = -(-size // (parts * _PANEL))
+    width = -(-size // (parts * panels))
+    padded = jnp.eye(parts * panels * width, dtype=matrix.dtype).at[:size, :size].set(matrix)
+    return _by_halves(padded, panels, width)[:size, :size]
 
 
-def _by_panels(matrix: Array) -> Array:
-    size = len(matrix)
-    panels = -(-size // _PANEL)
-    width = -(-size // panels)
-    padded = jnp.eye(panels * width, dtype=matrix.dtype).at[:size, :size].set(matrix)
+def _by_halves(matrix: Array, panels: int, width: int) -> Array:
+    if len(matrix) == panels * width:
+        return _by_panels(matrix, width)
+    half = len(matrix) // 2
 
+    def factor_half(i: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        # A loop, so that the two halves share one piece of compiled code.
+        top = carry[1]
+
+        def rest() -> tuple[Array, Array]:
+            lower = matmul(matrix[half:, :half], top.T)
+            return matrix[half:, half:] - matmul(lower, lower.T), lower
+
+        part, lower = lax.cond(i == 0, lambda: (matrix[:half, :half], carry[2]), rest)
+        return top, _by_halves(part, panels, width), lower
+
+    zeros = jnp.zeros((half, half), matrix.dtype)
+    top, bottom, lower = lax.fori_loop(0, 2, factor_half, (zeros, zeros, zeros))
+    return jnp.block([[top, zeros], [-matmul(bottom, matmul(lower, top)), bottom]])
+
+
+def _by_panels(matrix: Array, width: int) -> Array:
     def add_panel(i: Array, factor: Array) -> Array:
-        rows = lax.dynamic_slice_in_dim(padded, i * width, width)
+        rows = lax.dynamic_slice_in_dim(matrix, i * width, width)
         lower = matmul(rows, factor.T)
         corner = lax.dynamic_slice_in_dim(rows, i * width, width, axis=1) - matmul(lower, lower.T)
         corner = lax.linalg.triangular_solve(
@@ -72,4 +86,4 @@ def _by_panels(matrix: Array) -> Array:
         rows = lax.dynamic_update_slice_in_dim(rows, corner, i * width, axis=1)
         return lax.dynamic_update_slice_in_dim(factor, rows, i * width, axis=0)
 
-    return lax.fori_loop(0, panels, add_panel, jnp.zeros_like(padded))[:size, :size]
+    return lax.fori_loop(0, len(matrix) // width, add_panel, jnp.zeros_like(matrix))

@@ -15,7 +15,7 @@ from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.sampling import Sample
 
-# Curvature added along every feature, as a share of its variance. It bounds the steps of a
+# Curvature added along each unpenalised feature, as a share of its variance. It bounds the steps of a
 # class that has run out of rows to fit.
 DAMPING = 1e-13
 
@@ -138,7 +138,7 @@ def _directions(
     mean, own = matmul(clusters, error), clusters[:, problem.objective.y]
     variance = weights * (matmul(clusters**2, error) - 2 * own * mean - mean**2)
     variance = jnp.maximum(variance, 0) + 100 * eps * matmul(clusters**2, curvature)
-    # The floor under that variance, which keeps rounding from steering, may be an overstatement too.
+    # The floor under that variance, which keeps rounding from steering, may overstate too.
     trace = (curvature * problem.square_norms).sum(axis=1).max()
     floor = 100 * eps / jnp.fmax(jnp.maximum(values[0] - 10 * eps, lam / trace), eps**2)
     coupling = (1 + floor) / jnp.clip(values[extra], eps, 1)
@@ -146,7 +146,8 @@ def _directions(
 
 
 def _ridge(problem: Problem, lam: Array) -> Array:
-    return lam * penalised(jnp.ones_like(problem.variance)) + DAMPING * problem.variance
+    penalty = lam * penalised(jnp.ones_like(problem.variance))
+    return jnp.where(penalty > 0, penalty, DAMPING * problem.variance)
 
 
 def _slack(lost: Array, lam: Array) -> Array:

@@ -6,7 +6,7 @@ solved by conjugate gradients in the solver's own changed variables. JAX transpo
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -32,7 +32,7 @@ def optimum_tangent(
 ) -> tuple[Array, Array]:
     """How the optimum and its objective move when `X`, the weights and λ move by `tangents`."""
     X, weights, lam = lax.stop_gradient(tuple(inputs))
-    plan = make_plan(*X.shape, len(optimum), allow_span=False)
+    plan = make_plan(X.shape[0], X.shape[1], len(optimum), allow_span=False)
     problem, _ = prepare(X, y, weights, fit_intercept, standardize, in_span=False)
     # A constant column comes to life as soon as `X` moves, so it is switched back on.
     design = problem.objective.design
@@ -47,22 +47,24 @@ def optimum_tangent(
         penalty = jnp.pad(jnp.where(standardize & (variance > 0), variance * scale**2, 1), (0, 1))
         return Point.at(Objective(design._replace(X=X), y, weights), theta, lam * penalty)
 
-    def at_moved(*moving: Array) -> Point:
-        rest = iter(moving)
-        return evaluate(
-            theta, *(x if t is None else next(rest) for x, t in zip(inputs, tangents, strict=True))
-        )
+    def at_moved(moved: dict[int, Array]) -> Point:
+        return evaluate(theta, *(moved.get(i, value) for i, value in enumerate(inputs)))
 
-    moving = [(x, t) for x, t in zip(inputs, tangents, strict=True) if t is not None]
-    point, change = jax.jvp(at_moved, *zip(*moving, strict=True))
+    moving = {i: tangent for i, tangent in enumerate(tangents) if tangent is not None}
+    point, change = jax.jvp(at_moved, [{i: inputs[i] for i in moving}], [moving])
     _, hessian = jax.linearize(lambda theta: evaluate(theta, *inputs).gradient, theta)
 
     blank = Preconditioner.blank(plan, problem)
     matrix = blank.rebuilt(plan, problem, lax.stop_gradient(point.error), lam, jnp.int32(4)).matrix
-    u, _ = jax.scipy.sparse.linalg.cg(
+    tol = float(jnp.finfo(X.dtype).eps) ** 0.6
+
+    def invert(product: Callable[[Array], Array], vector: Array) -> Array:
+        return jax.scipy.sparse.linalg.cg(product, vector, tol=tol, maxiter=_MOST_ITERATIONS)[0]
+
+    u = lax.custom_linear_solve(
         lambda u: matrix.pull(hessian(matrix.push(u))),
         matrix.pull(-change.gradient),
-        tol=float(jnp.finfo(X.dtype).eps) ** 0.6,
-        maxiter=_MOST_ITERATIONS,
+        invert,
+        symmetric=True,
     )
     return design.to_original(matrix.push(u)), change.value

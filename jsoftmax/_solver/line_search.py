@@ -32,7 +32,7 @@ class Point(NamedTuple):
 
 
 class _Trial(NamedTuple):
-    count: Int[Array, ""]
+    number: Int[Array, ""]
     done: Bool[Array, ""]
     length: Float[Array, ""]
     value: Float[Array, ""]
@@ -55,9 +55,9 @@ def search(
     ceiling = start.value + 16 * jnp.finfo(change.dtype).eps * (0.01 + start.value)
 
     def try_next(last: _Trial) -> _Trial:
-        length = jnp.where(last.count == 0, 1, _next_length(last, slope0))
+        length = jnp.where(last.number == 0, 1, _next_length(last, slope0))
         # Out of trials, settle for a step short of the minimum: by convexity it does no harm.
-        final = (last.count == _MOST_TRIALS) | ~(slope0 < 0)
+        final = (last.number == _MOST_TRIALS) | ~(slope0 < 0)
         length = jnp.where(final, last.below[0], length)
         theta = start.theta + length * direction
         value, error = objective.value(theta, start.logits + length * change, lam)
@@ -71,7 +71,7 @@ def search(
         here = jnp.stack([length, slope * jnp.maximum(1, value / ceiling / 2)])
         below = jnp.where(slope < 0, here, last.below)
         above = jnp.where(slope < 0, last.above, here)
-        return _Trial(last.count + 1, done, length, value, slope, error, below, above)
+        return _Trial(last.number + 1, done, length, value, slope, error, below, above)
 
     zero = jnp.zeros_like(slope0)
     origin, nowhere = jnp.stack([zero, slope0]), jnp.stack([zero + jnp.inf, zero])
@@ -90,5 +90,5 @@ def _next_length(last: _Trial, slope0: Array) -> Array:
     growth = jnp.where(low_slope > slope0, slope0 / (slope0 - low_slope), 20)
     share = jnp.where(jnp.isfinite(high_slope), low_slope / (low_slope - high_slope), 0)
     between = low + (high - low) * jnp.clip(share, jnp.where(low > 0, 0.1, 1e-6), 0.8)
-    bisection = jnp.where((last.count > 3) & (low > 0), jnp.sqrt(low * high), between)
+    bisection = jnp.where((last.number > 3) & (low > 0), jnp.sqrt(low * high), between)
     return jnp.where(jnp.isinf(high), low * jnp.clip(growth, 1.5, 20), bisection)

@@ -233,7 +233,7 @@ def _step(
     rate = jnp.log(first_gain / gain) / age.astype(gain.dtype)
     slow = jnp.log(gap / _target(limits)) > (patience + 4) * rate
     moved = (pre.drift(curvature) > _DRIFT) | (slack > 100 * pre.slack)
-    stale = (age >= max(2, round(0.6 * patience))) & slow & moved
+    stale = (age >= max(2, round(0.7 * patience))) & slow & moved
     stale |= age >= round(4 * patience) + 20 + n_iter // 2
 
     return state._replace(

@@ -18,7 +18,7 @@ class Problem(NamedTuple):
     objective: Objective
     variance: Float[Array, " d+1"]  # of each feature; for the column of ones, its scale
     mean_square: Float[Array, " d+1"]
-    square_norms: Float[Array, " n"]  # of each row
+    square_norms: Float[Array, " n"]  # of each row, to within a factor of two
     leverage: Float[
         Array, " n"
     ]  # how unusual each row is, about 1 for most: high if it has a rare feature
@@ -75,14 +75,14 @@ def prepare(
 
     scale = design.scale[:-1]
     spread = jnp.where(variance > 0, (variance * (variance > 0).sum(dtype=X.dtype)) ** -0.5, 0)
-    used = weights > 0
+    offset = (mean - design.shift) * scale
+    norms = square_norms(design.X, mean, jnp.stack([scale, spread]))
+    norms = jnp.where(weights > 0, norms, 0)
     problem = Problem(
         Objective(design, y, weights),
         variance=jnp.concatenate([variance * scale**2, intercept]),
-        mean_square=jnp.concatenate(
-            [(variance + (mean - design.shift) ** 2) * scale**2, intercept]
-        ),
-        square_norms=jnp.where(used, square_norms(design.X, design.shift, scale), 0),
-        leverage=jnp.where(used, square_norms(design.X, mean, spread), 0) + 0.1,
+        mean_square=jnp.concatenate([variance * scale**2 + offset**2, intercept]),
+        square_norms=norms[0] + (offset**2).sum(),
+        leverage=norms[1] + 0.1,
     )
     return problem, coordinates

@@ -21,11 +21,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         return
 
     target = Path(path).resolve()
-    draft = target.with_name(f".{os.urandom(8).hex()}.part")
-    try:
-        draft.touch(exist_ok=False)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    draft = _new_draft(path)
     try:
         with draft.open("wb") as file:
             if target.exists():
@@ -36,3 +32,18 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Raise now what `atomic_write` would raise on entry, and leave no trace."""
+    if Path(path).is_file() or not Path(path).exists():
+        _new_draft(path).unlink()
+
+
+def _new_draft(path: str | os.PathLike[str]) -> Path:
+    draft = Path(path).resolve().with_name(f".{os.urandom(8).hex()}.part")
+    try:
+        draft.touch(exist_ok=False)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    return draft

@@ -1,0 +1,5 @@
+"""`python -m jsoftmax`."""
+
+from jsoftmax.cli import main
+
+main()

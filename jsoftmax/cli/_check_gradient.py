@@ -1,0 +1,44 @@
+"""`jsoftmax check-gradient`."""
+
+from typing import Any
+
+import click
+
+import jsoftmax as js
+from jsoftmax._defaults import LAM
+from jsoftmax.cli import _options, _report
+from jsoftmax.cli._runtime import run_jax
+
+
+@click.command("check-gradient", epilog=_options.SAMPLE_HELP)
+@click.option("--lam", default=LAM, help="The strength of the penalty.")
+@click.option("--rows", default=1000, type=click.IntRange(1), help="Use at most this many rows.")
+@click.option("--seed", default=0, help="Of the rows and the parameters.")
+@_options.data
+@_options.as_json
+def check_gradient(lam: float, rows: int, seed: int, as_json: bool, **options: Any) -> None:
+    """Compare the hand-written gradient with jax.grad and with central differences."""
+    import numpy as np
+
+    data = _options.take_dataset(options)
+    rng = np.random.default_rng(seed)
+    classes, codes = np.unique(data.y, return_inverse=True)
+    chosen = np.sort(rng.permutation(len(codes))[:rows])
+    X, y = data.X[chosen].astype(np.float64), codes[chosen]
+    weights = None if data.sample_weight is None else data.sample_weight[chosen]
+    # Random parameters that give logits of about one, whatever the scale of the features.
+    row_norm = np.sqrt(np.nan_to_num(X**2).sum() / len(y)) or 1
+    coef = rng.standard_normal((len(classes), X.shape[1])) / row_norm
+    theta: Any = coef, rng.standard_normal(len(classes))
+    check = run_jax(
+        lambda: js.check_gradient(js.Params(*theta), X, y, lam, sample_weight=weights, seed=seed)
+    )
+
+    if as_json:
+        _report.print_json({**check._asdict(), "passed": check.passed})
+    else:
+        click.echo(f"relative error against jax.grad             {check.autodiff:.1e}")
+        click.echo(f"relative error against central differences  {check.finite_difference:.1e}")
+        click.echo("passed" if check.passed else "FAILED")
+    if not check.passed:
+        raise click.ClickException("the gradient does not match its references")

@@ -1,0 +1,58 @@
+"""`jsoftmax evaluate`."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from pathlib import Path
+from typing import Any
+
+import click
+
+import jsoftmax as js
+from jsoftmax.cli import _options, _report
+
+
+@click.command(epilog=_options.DATA_HELP)
+@click.argument("model_file", metavar="MODEL", type=_options.FILE)
+@click.argument("data")
+@_options.labels
+@click.option("--top-k", "k", type=int, help="For top-k accuracy.  [default: 5, or K − 1]")
+@_options.picture
+@_options.as_json
+def evaluate(
+    model_file: Path, data: str, k: int | None, picture: Path | None, as_json: bool, **reading: Any
+) -> None:
+    """Score a model on labelled rows. Of data with a test split, that split is used."""
+    _options.check_picture(picture)
+    _options.check_outputs((picture,), [model_file, data, reading["labels"]])
+    model = js.load(model_file)
+    parts = (
+        js.evaluate(model, block.X, _like(model.classes, block.y), block.sample_weight, k=k)
+        for block in js.read_blocks(data, model.schema, with_labels=True, **reading)
+        if block.sample_weight is None or block.sample_weight.any()
+    )
+    first = next(parts, None)
+    if first is None:
+        raise ValueError(f"{data} has no row with any weight")
+    evaluation = functools.reduce(operator.add, parts, first)
+
+    if as_json:
+        _report.print_json(evaluation.to_dict())
+    else:
+        click.echo(evaluation)
+    if picture:
+        from jsoftmax import plot
+
+        panels = (
+            functools.partial(draw, evaluation) for draw in (plot.confusion, plot.reliability)
+        )
+        plot.save(picture, *panels)
+
+
+def _like(classes: Any, labels: Any) -> Any:
+    """A table's text labels, for a model that was fitted in Python on floats or booleans."""
+    if labels.dtype.kind != "U" or classes.dtype.kind not in "fb":
+        return labels
+    truth = {"true": 1, "false": 0}
+    return [float(truth.get(label.lower(), label)) for label in labels.tolist()]

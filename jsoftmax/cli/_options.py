@@ -1,0 +1,104 @@
+"""Arguments and options that several commands share, and what they do with them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+import jsoftmax as js
+from jsoftmax._defaults import MAX_ITER, TOL
+from jsoftmax.cli._runtime import import_jax_meanwhile
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+DATA_HELP = (
+    "DATA is mnist, fashion-mnist or kmnist; a folder of IDX files; or a CSV, TSV, Parquet, "
+    "svmlight, .npy or .npz file."
+)
+SAMPLE_HELP = f"{DATA_HELP} Without it, a sample of MNIST that comes with the package is used."
+
+
+def _all(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+picture = click.option("--plot", "picture", type=FILE, help="Draw a picture: PNG, SVG or PDF.")
+output = click.option("-o", "--output", type=FILE, help="Save the model to this file.")
+labels = _all(
+    click.option("--label", metavar="COLUMN", help="A table's label column."),
+    click.option("--labels", metavar="FILE", help="The labels of an array or IDX file."),
+)
+data = _all(
+    click.argument("data", required=False),
+    labels,
+    click.option("--weight", metavar="COLUMN", help="A table's column of row weights."),
+    click.option(
+        "--ignore", metavar="COLUMN", multiple=True, help="Leave a column out. Repeatable."
+    ),
+    click.option(
+        "--categorical",
+        metavar="COLUMN",
+        multiple=True,
+        help="One-hot encode a column. Repeatable.",
+    ),
+)
+training = _all(
+    data,
+    click.option("--test", metavar="DATA", help="Rows to report accuracy on, and nothing else."),
+    click.option(
+        "--intercept/--no-intercept", "fit_intercept", default=True, help="Fit intercepts."
+    ),
+    click.option("--standardize", is_flag=True, help="Penalise as if columns had unit variance."),
+    click.option(
+        "--class-weight", type=click.Choice(["balanced"]), help="Give each class the same weight."
+    ),
+    click.option("--tol", default=TOL, help="The gap to the optimum to reach."),
+    click.option("--max-iter", default=MAX_ITER, help="The most iterations of one fit."),
+)
+
+
+def take_dataset(
+    options: dict[str, Any], *outputs: Path | None, **inputs: str | None
+) -> js.Dataset:
+    """Remove the options that describe the data, check the outputs, and read the data."""
+    source = options.pop("data")
+    names = "test", "label", "labels", "weight", "ignore", "categorical"
+    reading = {name: options.pop(name) for name in names if name in options}
+    check_outputs(outputs, [source, reading.get("test"), reading["labels"], *inputs.values()])
+    if source is None:
+        command = click.get_current_context().command_path
+        click.echo(
+            f"Using a small sample of MNIST. For the full set, run: {command} mnist", err=True
+        )
+    import_jax_meanwhile()
+    return js.load_dataset(js.SAMPLE if source is None else source, **reading)
+
+
+def check_outputs(outputs: tuple[Path | None, ...], inputs: list[Any]) -> None:
+    """Refuse, before any work is done, to write where it cannot be done or would destroy data."""
+    from jsoftmax.io._atomic import check_writable
+
+    taken = {Path(path).expanduser().resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise ValueError(f"{path} is already an input or output of this command")
+        taken.add(path.resolve())
+        check_writable(path)
+
+
+def check_picture(path: Path | None) -> None:
+    """Refuse, before any work is done, a picture that could not be drawn."""
+    if path:
+        from jsoftmax import plot
+
+        plot.check_path(path)

@@ -1,0 +1,63 @@
+"""What the commands print and write."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import click
+
+import jsoftmax as js
+
+_FORMATS = {"lam": "g", "objective": ".6f", "train_accuracy": ".2%", "test_accuracy": ".2%"}
+_FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?!\d*\.?\d*$)")
+
+
+def summarise(model: js.Model, data: js.Dataset) -> dict[str, Any]:
+    """The facts of a fit, with its accuracy on the training rows and on the test split."""
+    summary = {
+        "n_rows": data.X.shape[0],
+        "n_features": data.X.shape[1],
+        "n_classes": len(model.classes),
+        "lam": model.lam,
+        "objective": model.objective,
+        "converged": model.converged,
+        "status": str(model.status),
+        "n_iter": model.n_iter,
+        "train_accuracy": model.score(data.X, data.y, data.sample_weight),
+    }
+    if data.X_test is not None:
+        summary["test_accuracy"] = model.score(data.X_test, data.y_test, data.sample_weight_test)
+    return summary
+
+
+def print_summary(summary: Mapping[str, Any]) -> None:
+    """One line for each fact."""
+    click.echo(
+        "{n_rows:,} rows, {n_features:,} features, {n_classes:,} classes\n"
+        "{status} after {n_iter} iterations".format_map(summary)
+    )
+    for name, layout in _FORMATS.items():
+        if name in summary:
+            click.echo(f"{name.replace('_', ' '):<15} {summary[name]:{layout}}")
+
+
+def print_json(value: Mapping[str, Any]) -> None:
+    """One object on one line."""
+    click.echo(json.dumps(value, allow_nan=False))
+
+
+def as_text(value: Any) -> Any:
+    """A CSV cell that no spreadsheet will run as a formula."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def csv_bytes(rows: Iterable[Iterable[Any]]) -> bytes:
+    """Rows as UTF-8 CSV."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()

@@ -1,0 +1,114 @@
+"""`jsoftmax sweep`."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+import jsoftmax as js
+from jsoftmax.cli import _options, _report
+from jsoftmax.cli._runtime import run_jax
+
+
+def _parse_grid(text: str) -> list[float]:
+    try:
+        if ":" not in text:
+            return [float(value) for value in text.split(",")]
+        first, last, count = text.split(":")
+        if float(first) > 0 and float(last) > 0 and 1 < int(count) <= 10_000:
+            ratio = float(last) / float(first)
+            steps = (i / (int(count) - 1) for i in range(int(count)))
+            return [float(f"{float(first) * ratio**step:.14g}") for step in steps]
+    except ValueError:
+        pass
+    raise ValueError(
+        f"{text!r} is neither a,b,c nor FIRST:LAST:COUNT with positive ends and 2 to 10,000 values"
+    )
+
+
+@click.command(epilog=_options.SAMPLE_HELP)
+@click.option(
+    "--lams",
+    type=_parse_grid,
+    metavar="GRID",
+    help="Such as 1e-5:1e-1:16 (log-spaced) or 0.1,0.01.  [default: chosen from the data]",
+)
+@click.option("--cv", type=int, metavar="K", help="Score on K stratified folds.  [default: 5]")
+@click.option("--holdout", type=float, metavar="FRACTION", help="Score on a share of the rows.")
+@click.option("--validation", metavar="DATA", help="Score on other data.")
+@click.option(
+    "--metric", default="log_loss", help="Or accuracy, balanced_accuracy, macro_f1, top_5..."
+)
+@click.option(
+    "--rule",
+    type=click.Choice(["best", "one_se"]),
+    default="best",
+    help="one_se: the largest λ within a standard error of the best.",
+)
+@click.option("--seed", default=0, help="Of the random folds.")
+@click.option("--width", type=int, help="How many λ to solve at once.  [default: suits the device]")
+@_options.training
+@_options.output
+@click.option("--csv", "table", type=_options.FILE, help="Write the table of results to this file.")
+@_options.picture
+@_options.as_json
+def sweep(
+    holdout: float | None,
+    validation: str | None,
+    output: Path | None,
+    table: Path | None,
+    picture: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Fit many λ, and choose one on held-out rows. The test split has no say in the choice."""
+    ways = sum(way is not None for way in (options["cv"], holdout, validation))
+    if ways > 1:
+        raise click.UsageError("give only one of --cv, --holdout and --validation")
+    _options.check_picture(picture)
+    data = _options.take_dataset(options, output, table, picture, validation=validation)
+    options |= {"sample_weight": data.sample_weight, "schema": data.schema, "validation": holdout}
+    if validation:
+        held_out = js.load_dataset(validation, schema=data.schema)
+        options["validation"] = held_out.X, held_out.y, held_out.sample_weight
+    elif not ways:
+        options["cv"] = 5
+
+    so_far: dict[str, js.SweepResult] = {}
+    options |= {"progress": True, "callback": partial(so_far.__setitem__, "result")}
+    try:
+        result = run_jax(lambda: js.sweep(data.X, data.y, **options))
+    except KeyboardInterrupt:
+        if so_far:
+            click.echo(err=True)
+            _show(so_far["result"], {"interrupted": True}, table, as_json)
+        raise
+
+    assert result.best
+    if output:
+        js.save(result.best, output)
+    summary = _report.summarise(result.best, data)
+    _show(result, summary, table, as_json)
+    if not as_json:
+        click.echo()
+        _report.print_summary(summary)
+    if picture:
+        from jsoftmax import plot
+
+        plot.save(picture, partial(plot.sweep, result))
+
+
+def _show(result: js.SweepResult, facts: dict[str, Any], table: Path | None, as_json: bool) -> None:
+    from jsoftmax.io._atomic import atomic_write
+
+    rows = result.to_table()
+    if as_json:
+        _report.print_json({**facts, "metric": result.metric, "results": rows})
+    else:
+        click.echo(result)
+    if table:
+        with atomic_write(table) as file:
+            file.write(_report.csv_bytes([rows[0], *map(dict.values, rows)]))

@@ -1,0 +1,35 @@
+"""`jsoftmax train`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+import jsoftmax as js
+from jsoftmax._defaults import LAM
+from jsoftmax.cli import _options, _report
+from jsoftmax.cli._runtime import run_jax
+
+
+@click.command(epilog=_options.SAMPLE_HELP)
+@click.option("--lam", default=LAM, help="The strength of the penalty.")
+@_options.training
+@_options.output
+@_options.picture
+@_options.as_json
+def train(output: Path | None, picture: Path | None, as_json: bool, **options: Any) -> None:
+    """Fit one model."""
+    _options.check_picture(picture)
+    data = _options.take_dataset(options, output, picture)
+    options |= {"sample_weight": data.sample_weight, "schema": data.schema, "progress": True}
+    model = run_jax(lambda: js.fit(data.X, data.y, **options))
+
+    if output:
+        js.save(model, output)
+    summary = _report.summarise(model, data)
+    (_report.print_json if as_json else _report.print_summary)(summary)
+    if picture:
+        from jsoftmax import plot
+
+        plot.save(picture, partial(plot.weights, model), partial(plot.convergence, model))

@@ -1,0 +1,175 @@
+import csv
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import reference
+from numpy.testing import assert_allclose
+
+import jsoftmax as js
+from jsoftmax.cli import run
+
+X, y = reference.blobs()
+LABELS = np.array(["007", "=1+1", "NA"])
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and file modes")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    frame = pd.DataFrame(X, columns=list("abcdef")).assign(label=LABELS[y])
+    frame.to_csv(tmp_path / "data.csv", index=False)
+    frame[list("fedcba")].assign(note="x").to_csv(tmp_path / "new.csv", sep=";", index=False)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
+    # A command run inside this process must not turn on JAX's cache for the other tests.
+    monkeypatch.setattr("jsoftmax.cli._runtime._private_folder", lambda: None)
+    return tmp_path
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(command, status=0):
+        assert run(command.split()) == status, capsys.readouterr().err
+        return capsys.readouterr()
+
+    return call
+
+
+def process(command, *python_options):
+    arguments = [sys.executable, *python_options, "-m", "jsoftmax", *command.split()]
+    return subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def test_train_predict_evaluate(cli, folder):
+    facts = json.loads(cli("train data.csv --lam 0.01 --test data.csv -o model --json").out)
+    least, coef, intercept = reference.optimum(X, y, 0.01)
+    guess = (X @ coef.T + intercept).argmax(axis=1)
+    assert_allclose(facts["objective"], least, rtol=1e-6)
+    assert facts["converged"]
+    assert facts["train_accuracy"] == facts["test_accuracy"] == (guess == y).mean()
+
+    cli("predict model new.csv --proba -o out.csv")
+    header, *rows = csv.reader(io.StringIO((folder / "out.csv").read_text()))
+    assert header == ["prediction", "p(007)", "p(=1+1)", "p(NA)"]
+    assert [row[0] for row in rows] == [["007", "'=1+1", "NA"][code] for code in guess]
+    assert_allclose(np.array(rows)[:, 1:].astype(float), js.load("model").predict_proba(X))
+    assert cli("predict model new.csv").out.splitlines()[1:] == [row[0] for row in rows]
+
+    scores = json.loads(cli("evaluate model data.csv --json --plot scores.png").out)
+    assert_allclose(scores["log_loss"], reference.objective(coef, intercept, X, y, 0), rtol=1e-3)
+    assert (folder / "scores.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_sample_is_announced(cli, folder):
+    out, err = cli("train --lam 1e-3 --plot weights.svg")
+    assert "sample of MNIST" in err
+    assert "train mnist" in err
+    assert float(out.split("test accuracy")[1].strip(" %\n")) > 88
+    assert "<svg" in (folder / "weights.svg").read_text()
+
+
+def test_check_gradient(cli):
+    assert json.loads(cli("check-gradient data.csv --json").out)["autodiff"] < 1e-12
+
+
+def test_sweep_ignores_the_test_split(cli, folder):
+    pd.read_csv("data.csv").assign(label="007").to_csv("other.csv", index=False)
+    command = (
+        "sweep data.csv --lams 1e-4:10:8 --test other.csv --csv table.csv -o model --plot p.png"
+    )
+    facts = json.loads(cli(f"{command} --json").out)
+    expected = js.sweep(X, y, np.logspace(-4, 1, 8), cv=5)
+    assert_allclose([row["score"] for row in facts["results"]], expected.scores, rtol=1e-6)
+    assert_allclose(pd.read_csv("table.csv").score, expected.scores, rtol=1e-6)
+    assert_allclose([facts["lam"], js.load("model").lam], expected.best.lam)
+    assert (folder / "p.png").stat().st_size
+
+
+def test_a_warning_is_one_line(cli):
+    with pytest.warns(js.ConvergenceWarning):  # sets the filter that the command runs under
+        js.fit(X, y, max_iter=1)
+        out, err = cli("train data.csv --max-iter 1 --json")
+    assert not json.loads(out)["converged"]
+    assert err.startswith("warning: not converged")
+    assert err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("train missing.csv", 1, "no such file"),
+        ("train data.csv --lam -1", 1, "not negative"),
+        ("train data.csv --lam x", 2, "--lam"),
+        ("train missing.csv -o nowhere/model", 1, "nowhere/model"),
+        ("train data.csv -o data.csv", 1, "already an input"),
+        ("sweep data.csv --lams 0:1:5", 2, "positive ends"),
+        ("sweep data.csv --cv 3 --holdout 0.2", 2, "only one of"),
+        ("predict data.csv data.csv", 1, "not a jsoftmax model"),
+    ],
+)
+def test_an_error_is_one_line(cli, command, status, message):
+    out, err = cli(command, status)
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err
+
+
+def test_a_missing_extra_names_its_install_command(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    assert "pip install duckdb" in cli("train data.csv", 1).err
+
+
+def test_help_and_predict_do_not_import_jax():
+    js.save(js.fit(pd.DataFrame(X, columns=list("abcdef")), y), "model")
+    for command in "--help", "train --help", "predict model new.csv":
+        out, imports = process(command, "-X", "importtime").communicate()
+        assert out.startswith(("Usage", "prediction"))
+        assert " jax\n" not in imports
+
+
+@posix_only
+@pytest.mark.skipif(sys.platform == "darwin", reason="the cache is not under XDG_CACHE_HOME")
+def test_the_cache_is_private_and_may_be_broken(folder, monkeypatch):
+    def train():
+        out, err = process("train data.csv --json", "-W", "error").communicate()
+        assert (json.loads(out)["converged"], err) == (True, "")
+
+    train()
+    cache = folder / "cache" / "jsoftmax" / "compiled"
+    assert cache.stat().st_mode & 0o077 == 0
+    entries = list(cache.iterdir())
+    for entry in entries:
+        entry.write_bytes(b"cut off")
+    train()
+    assert entries
+    assert all(entry.read_bytes() != b"cut off" for entry in cache.iterdir())
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "data.csv"))
+    train()
+
+
+@posix_only
+def test_ctrl_c_keeps_the_finished_lams(folder):
+    # The signal is sent from the first report of finished λ, so nothing depends on timing.
+    script = """if True:
+        import os, signal, time, jsoftmax as js, jsoftmax.cli
+        sweep = js.sweep
+        def interrupted(*args, callback, **options):
+            def report(result):
+                callback(result)
+                os.kill(os.getpid(), signal.SIGINT)
+                time.sleep(600)
+            return sweep(*args, callback=report, **options)
+        js.sweep = interrupted
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        jsoftmax.cli.main()
+    """
+    command = [sys.executable, "-c", script, "sweep", "data.csv", "--lams=1,0.01,1e-4", "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 128 + signal.SIGINT
+    assert [row["lam"] for row in json.loads(done.stdout)["results"]] == [1]

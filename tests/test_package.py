@@ -1,0 +1,66 @@
+"""The package as a whole: its imports, its wheel and the examples in its docs."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import jsoftmax as js
+
+ROOT = Path(__file__).parent.parent
+EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+    if EXAMPLE.search(page.read_text("utf-8"))
+]
+
+
+def test_using_the_package_changes_nothing_global():
+    script = """if True:
+        import sys, jax, numpy as np
+        before = dict(jax.config.values)
+        from jsoftmax import *
+        assert not jax.live_arrays()
+        assert fit(np.eye(2), [0, 1]).converged
+        assert {name: jax.config.values[name] for name in before} == before
+        assert not {"sklearn", "matplotlib", "duckdb", "pooch"} & set(sys.modules)
+    """
+    done = subprocess.run([sys.executable, "-W", "error", "-c", script], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_type_checkers_see_every_export():
+    source = Path(js.__file__).read_text()
+    assert sorted(re.findall(r"import (\w+) as \1", source)) == js.__all__
+
+
+def test_the_wheel_trains_outside_the_checkout(tmp_path):
+    from hatchling.builders.wheel import WheelBuilder
+
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path)
+    assert (tmp_path / "jsoftmax" / "py.typed").exists()
+    script = "import jsoftmax.cli as cli; print(cli.__file__); cli.main()"
+    out = subprocess.check_output(
+        [sys.executable, "-c", script, "train"],
+        cwd=tmp_path,
+        env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)},
+        text=True,
+    )
+    assert out.startswith(str(tmp_path.resolve()))
+    assert "test accuracy" in out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for example in EXAMPLE.findall(page.read_text("utf-8")):
+        exec(compile(example, page.name, "exec"), names)
+    assert len(names) > 1
