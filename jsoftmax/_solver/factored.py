@@ -15,8 +15,8 @@ from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.sampling import Sample
 
-# Curvature added along each unpenalised feature, as a share of its variance. It bounds the steps of a
-# class that has run out of rows to fit.
+# Curvature added along each unpenalised feature, as a share of its variance. It bounds the steps
+# of a class that has run out of rows to fit.
 DAMPING = 1e-13
 
 

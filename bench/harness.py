@@ -1,0 +1,129 @@
+"""Runs each contender alone in a fresh process, and prints the table."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from typing import Any
+
+from bench.judge import GAP
+
+
+@dataclass
+class Clock:
+    """A contender's link to the harness."""
+
+    pipe: Connection
+    seconds: float = 0.0
+    peak_mb: float = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Count this stretch towards the current call."""
+        self.pipe.send(("start", self.seconds))
+        start = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - start
+        self.peak_mb = megabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+        self.pipe.send(("stop", None))
+
+    def record(self, gap: float) -> float:
+        """End the current call, which left this gap. Returns its seconds."""
+        seconds, self.seconds = self.seconds, 0.0
+        self.pipe.send(("call", (seconds, gap, self.peak_mb)))
+        return seconds
+
+    def repeat(self, call: Callable[[], Any], judge: Callable[[Any], float]) -> None:
+        """Time a first call, and then up to four more within about five seconds."""
+        spent = 0.0
+        for count in range(5):
+            with self.running():
+                result = call()
+            spent += self.record(judge(result)) * (count > 0)
+            if spent > 5:
+                break
+
+
+@dataclass
+class Timing:
+    """The seconds, gap and peak megabytes of each call that ended."""
+
+    calls: list[tuple[float, float, float]] = field(default_factory=list)
+    stopped_at: float | None = None
+
+    @property
+    def passed(self) -> list[tuple[float, float, float]]:
+        return [call for call in self.calls if call[1] <= GAP]
+
+    @property
+    def best(self) -> float:
+        """The seconds of the fastest call that reached the gap."""
+        return min((call[0] for call in self.passed), default=float("inf"))
+
+
+def megabytes(max_rss: int) -> float:
+    """`ru_maxrss` is in bytes on macOS and in kilobytes elsewhere."""
+    return max_rss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def measure(contender: Callable[..., None], *args: Any, limit: float = 3600) -> Timing:
+    """Run `contender(clock, *args)`, and stop it if one call takes over `limit` seconds."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe(duplex=False)
+    process = context.Process(target=contender, args=(Clock(theirs), *args))
+    process.start()
+    theirs.close()
+    timing, left = Timing(), None
+    try:
+        while ours.poll(left):
+            kind, value = ours.recv()
+            left = max(0, limit - value) if kind == "start" else None
+            if kind == "call":
+                timing.calls.append(value)
+        timing.stopped_at = limit
+        process.kill()
+    except EOFError:
+        pass
+    process.join()
+    if process.exitcode and timing.stopped_at is None:
+        raise RuntimeError(f"{contender} failed")
+    return timing
+
+
+def apart(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a function in a fresh process, so that this one stays small and idle."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, args)
+
+
+class Table:
+    """A Markdown table of one case. Ratios are to its first row."""
+
+    def __init__(self, title: str) -> None:
+        self._base: float | None = None
+        print(f"\n| {title} | First call, s | Best call, s | Ratio | Gap | Peak MB |")
+        print("| --- | ---: | ---: | ---: | ---: | ---: |", flush=True)
+
+    def add(self, name: str, timing: Timing) -> float:
+        """Print a row, and return the time to the gap."""
+        self._base = self._base or timing.best
+        first, gap, peak = (timing.passed or timing.calls[::-1] or [(0, 0, 0)])[0]
+        if timing.passed:
+            cells = [f"{first:.3g}", f"{timing.best:.3g}", f"{timing.best / self._base:.1f}"]
+        else:
+            least = timing.stopped_at or first
+            cells = ["", f"> {least:.3g}", f"> {least / self._base:.1f}"]
+        cells += [f"{gap:.0e}" if gap else "", f"{peak:.0f}" if peak else ""]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        return timing.best
+
+
+def device_name() -> str:
+    """What JAX runs on."""
+    import jax
+
+    return jax.devices()[0].device_kind
