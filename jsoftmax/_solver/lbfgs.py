@@ -17,7 +17,7 @@ with warnings.catch_warnings():
 Memory = Any  # jaxopt's LbfgsState
 Found = TypeVar("Found")
 
-_HISTORY = 10
+_HISTORY = 6
 
 
 def _solver(function: Callable[[Array], Any]) -> jaxopt.LBFGS:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 _MOST_SPAN_ROWS = 2048
-_CHEAP_FULL_PARAMETERS = 400
+_CHEAP_FULL_PARAMETERS = 128
 _MOST_FULL_PARAMETERS = 4096
 _MOST_BLOCK_ELEMENTS = 2**27
 _CHEAP_BLOCK_ELEMENTS = 2**23
