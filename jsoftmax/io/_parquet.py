@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from jsoftmax.io._table_format import Chunk, Table
 PARQUET_MAGIC = b"PAR1"
 
 _CHUNK_ROWS = 1000
+_QUERY_CELLS = 2**23
+_MAX_QUERY_ROWS = 2**18
 _NUMBER = r"(BOOLEAN|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\))"
 _VECTOR = _NUMBER + r"\[\d*\]"
 _AS_DOUBLE = "coalesce({}::DOUBLE, 'nan'::DOUBLE)"
@@ -42,7 +45,7 @@ class ParquetTable(Table):
         named = ", ".join(f"{sql} AS c{i}" for i, sql in enumerate(selection))
         start = 0
         with connect(self.name) as connection:
-            for columns in _batches(self._query(connection, f"SELECT {named}"), rows):
+            for columns in self._batches(connection, f"SELECT {named}", rows or _CHUNK_ROWS):
                 n = len(columns[0])
                 parts = [
                     self._matrix(column, values, start)
@@ -54,6 +57,18 @@ class ParquetTable(Table):
                     start,
                 )
                 start += n
+
+    def _batches(self, connection: Any, select: str, rows: int) -> Iterator[list[np.ndarray]]:
+        """Lists of columns. DuckDB hands NumPy only whole results, so each query takes a range."""
+        width = len(self.columns) + sum(self.widths.values())
+        size = rows * max(min(_QUERY_CELLS // width, _MAX_QUERY_ROWS) // rows, 1)
+        for offset in count(0, size):
+            result = self._query(connection, select, f"LIMIT {size} OFFSET {offset}")
+            columns = list(result.fetchnumpy().values())
+            for start in range(0, len(columns[0]), rows):
+                yield [column[start : start + rows] for column in columns]
+            if len(columns[0]) < size:
+                return
 
     def _query(self, connection: Any, select: str, rest: str = "") -> Any:
         sql = f"{select} FROM read_parquet(?, hive_partitioning = false) {rest}"
@@ -80,7 +95,7 @@ class ParquetTable(Table):
             raise ValueError(f"{self.place(0, column)}: expected one value, found a list")
         return f"coalesce({f'decode({cell})' if kind == 'BLOB' else cell}::VARCHAR, '')"
 
-    def _matrix(self, column: int, values: Sequence[Any], start: int) -> np.ndarray:
+    def _matrix(self, column: int, values: np.ndarray, start: int) -> np.ndarray:
         if column not in self.widths:
             return np.asarray(values, np.float64)[:, None]
         for row, vector in enumerate(values, start):
@@ -90,14 +105,3 @@ class ParquetTable(Table):
                     f"but the first row's has {self.widths[column]}"
                 )
         return np.array(list(values), np.float64)
-
-
-def _batches(result: Any, rows: int | None) -> Iterator[list[Sequence[Any]]]:
-    """A result as lists of columns. DuckDB hands NumPy only a whole result."""
-    if rows is None:
-        columns = list(result.fetchnumpy().values())
-        for start in range(0, len(columns[0]), _CHUNK_ROWS):
-            yield [column[start : start + _CHUNK_ROWS] for column in columns]
-    else:
-        while batch := result.fetchmany(rows):
-            yield list(zip(*batch, strict=True))

@@ -220,3 +220,15 @@ def test_cut_off_parquet(tmp_path):
     (tmp_path / "t.parquet").write_bytes(FRAME.to_parquet()[:-20])
     with pytest.raises(ValueError, match=r"\A.*t\.parquet: cannot be read.*\Z"):
         load_dataset(tmp_path / "t.parquet")
+
+
+@pytest.mark.parametrize("n", [6000, 6001])
+def test_parquet_keeps_its_order_across_queries(monkeypatch, tmp_path, n):
+    monkeypatch.setattr("jsoftmax.io._parquet._MAX_QUERY_ROWS", 2000)
+    path = tmp_path / "a.parquet"
+    pd.DataFrame({"a": np.arange(n), "label": -np.arange(n)}).to_parquet(path, row_group_size=700)
+    data = load_dataset(path)
+    for blocks in [data], list(read_blocks(path, data.schema, with_labels=True, rows=300)):
+        np.testing.assert_array_equal(np.vstack([b.X for b in blocks])[:, 0], np.arange(n))
+        np.testing.assert_array_equal(np.hstack([b.y for b in blocks]), -np.arange(n))
+    assert {len(block.y) for block in blocks[:-1]} == {300}
