@@ -1,4 +1,4 @@
-"""Reading and writing data, with NumPy only."""
+"""Reading and writing data, without JAX."""
 
 from jsoftmax.io._dataset import Dataset, Schema
 from jsoftmax.io._idx import load_idx, save_idx

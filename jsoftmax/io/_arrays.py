@@ -2,17 +2,28 @@
 
 import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jsoftmax.io._dataset import Dataset, Request, Schema
+from jsoftmax.io._dataset import MAX_BLOCK_ROWS, Dataset, Request, Schema
 from jsoftmax.io._labels import are_integers, match_labels
 from jsoftmax.io._memory import aligned_empty
 from jsoftmax.io._pixels import BYTE_SCALE, pixel_scale, scale_pixels
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+MAX_SPARSE_SIZE = 2**28  # of either axis
+
 
 def array_blocks(
-    name: str, X: np.ndarray, y: np.ndarray | None, request: Request, *, are_images: bool = False
+    name: str,
+    X: "np.ndarray | csr_array",
+    y: np.ndarray | None,
+    request: Request,
+    *,
+    are_images: bool = False,
 ) -> Iterator[Dataset]:
     """Flatten each row of `X`, and scale it if it is an image of bytes.
 
@@ -34,25 +45,48 @@ def array_blocks(
     if y is not None:
         y = match_labels(y, schema.integer_labels, lambda row: f"{name}, index {row}")
 
+    dense = isinstance(X, np.ndarray)
+    for rows, block in (_dense_blocks if dense else _sparse_blocks)(name, X, scale, request):
+        yield Dataset(block, np.empty(0) if y is None else y[rows], schema=schema)
+
+
+def _dense_blocks(
+    name: str, X: np.ndarray, scale: float, request: Request
+) -> Iterator[tuple[slice, np.ndarray]]:
     step = request.rows or len(X)
     for start in range(0, len(X), step):
         rows = slice(start, start + step)
-        block = X[rows].reshape(-1, n_features)
+        block = X[rows].reshape(-1, math.prod(X.shape[1:]))
         if scale != 1:
             block = scale_pixels(name, block, scale, aligned_empty(block.shape, np.float32))
         elif not block.dtype.isnative:
             block = block.astype(block.dtype.newbyteorder("="))
-        yield Dataset(block, np.empty(0) if y is None else y[rows], schema=schema)
+        yield rows, block
 
 
-def _check(name: str, X: np.ndarray, y: np.ndarray | None, request: Request) -> None:
-    request.refuse(f"{name}, which has no column names", "label", "weight", "ignore", "categorical")
+def _sparse_blocks(
+    name: str, X: "csr_array", scale: float, request: Request
+) -> Iterator[tuple[slice, "csr_array"]]:
+    if scale != 1:
+        X.data = scale_pixels(name, X.data, scale, np.empty(X.nnz, np.float32))
+    start, n = 0, X.shape[0]
+    while start < n:
+        stop = start + (request.rows or n)
+        if request.nonzeros:
+            full = X.indptr.searchsorted(int(X.indptr[start]) + request.nonzeros)
+            stop = min(int(full), start + MAX_BLOCK_ROWS)
+        yield slice(start, stop), X if stop - start >= n else X[start:stop]
+        start = stop
+
+
+def _check(name: str, X: "np.ndarray | csr_array", y: np.ndarray | None, request: Request) -> None:
+    request.refuse_columns(name)
     if X.dtype.kind not in "biuf":
         raise ValueError(f"{name}: features must be real numbers, not {X.dtype}")
-    if X.ndim < 2 or X.size == 0:
+    if X.ndim < 2 or 0 in X.shape:
         raise ValueError(f"{name}: expected rows of features, found an array of shape {X.shape}")
-    if y is not None and len(y) != len(X):
-        raise ValueError(f"{name} has {len(X):,} rows, but there are {len(y):,} labels")
+    if y is not None and len(y) != X.shape[0]:
+        raise ValueError(f"{name} has {X.shape[0]:,} rows, but there are {len(y):,} labels")
 
 
 def _check_match(name: str, own: Schema, schema: Schema) -> None:

@@ -17,7 +17,18 @@ class Roles:
     categorical: list[int]
     label: int | None
     weight: int | None
-    image_shape: tuple[int, int] | None = None
+    image_shape: tuple[int, int] | None
+
+    @property
+    def numbers(self) -> list[int]:
+        """The columns that are read as numbers. The weight comes last."""
+        columns = (*self.features, self.weight)
+        return [c for c in columns if c is not None and c not in self.categorical]
+
+    @property
+    def texts(self) -> list[int]:
+        """The columns that are read as text. The label comes last."""
+        return [c for c in (*self.categorical, self.label) if c is not None]
 
 
 class Names:

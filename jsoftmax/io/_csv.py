@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jsoftmax.io._csv_layout import Record, find_header, find_separator, records, split
+from jsoftmax.io._csv_layout import find_header, find_separator, records, split
+from jsoftmax.io._files import Record
 from jsoftmax.io._numerals import DecimalMark, to_number
 from jsoftmax.io._table_format import Chunk, Table
 

@@ -7,18 +7,12 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
 
 from jsoftmax.io._duckdb import connect, literal_path
-from jsoftmax.io._files import text_lines
+from jsoftmax.io._files import Record, text_lines
 from jsoftmax.io._numerals import is_number
 
 HEAD_LINES = 200
-
-
-class Record(NamedTuple):
-    line: int
-    text: str
 
 
 def find_separator(path: Path) -> str:

@@ -3,9 +3,15 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+BLOCK_CELLS = 2**21
+MAX_BLOCK_ROWS = 2**16
 
 
 @dataclass(frozen=True)
@@ -79,12 +85,12 @@ def _convert_sequences(value: Any, kind: type) -> Any:
 class Dataset:
     """Features of shape (n, d) and labels of shape (n,), with a test split if there is one.
 
-    `y` is empty in blocks that were read without labels.
+    `X` is a CSR array if the file is sparse. `y` is empty in blocks that were read without labels.
     """
 
-    X: np.ndarray
+    X: "np.ndarray | csr_array"
     y: np.ndarray
-    X_test: np.ndarray | None = None
+    X_test: "np.ndarray | csr_array | None" = None
     y_test: np.ndarray | None = None
     sample_weight: np.ndarray | None = None
     sample_weight_test: np.ndarray | None = None
@@ -103,12 +109,18 @@ class Request:
     categorical: Sequence[str] = ()
     labels: Path | None = None
     rows: int | None = None  # per block; None gives a single block
+    nonzeros: int | None = None  # per block of a sparse file, in place of `rows`
 
     def refuse(self, name: str, *options: str) -> None:
         """Raise if any of these options, which the source `name` has no use for, was given."""
         for option in options:
             if getattr(self, option):
                 raise ValueError(f"{option}= (--{option}) does not apply to {name}")
+
+    def refuse_columns(self, name: str) -> None:
+        """Raise if an option names a column, since the source `name` is not a table."""
+        options = "label", "weight", "ignore", "categorical"
+        self.refuse(f"{name}, which has no column names", *options)
 
 
 # One split of a source. Nothing is read until it is called.

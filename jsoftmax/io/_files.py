@@ -1,31 +1,44 @@
 """Opening files that may be compressed, or may not hold the data at all."""
 
+import bz2
 import gzip
 import io
 import lzma
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 MAX_LINE_CHARACTERS = 2**26
 
 
+class Record(NamedTuple):
+    """A row of a text file, and the line on which it starts."""
+
+    line: int
+    text: str
+
+
 @contextmanager
 def open_unpacked(path: Path) -> Iterator[Any]:
-    """Open a file for reading bytes. gzip and xz are recognised by content, whatever the name."""
+    """Open a file for reading bytes. gzip, bzip2 and xz are recognised by content."""
     try:
         with path.open("rb") as file, _unpacked(file) as stream:
             yield stream
     except EOFError:
         raise ValueError(f"{path}: the file is cut off; fetch it again") from None
-    except (gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+    except (OSError, lzma.LZMAError, zlib.error) as error:
+        if getattr(error, "errno", None):  # from the system, not from gzip or bz2
+            raise
         raise ValueError(f"{path}: the compressed data is damaged ({error})") from None
 
 
 def _unpacked(file: io.BufferedReader) -> io.BufferedIOBase:
-    start = file.peek(6)
+    start = file.peek(10)
+    if re.match(rb"BZh[1-9]1AY&SY", start):
+        return bz2.BZ2File(file)
     if start.startswith(b"\x1f\x8b"):
         return gzip.GzipFile(fileobj=file)
     return lzma.LZMAFile(file) if start.startswith(b"\xfd7zXZ\0") else file
@@ -58,4 +71,4 @@ def text_lines(path: Path) -> Iterator[str]:
                 yield line
     except UnicodeDecodeError as error:
         near = error.object[max(error.start - 12, 0) : error.end + 12]
-        raise ValueError(f"{path}: not UTF-8 text, near {near!r}; save it as CSV UTF-8") from None
+        raise ValueError(f"{path}: not UTF-8 text, near {near!r}; save it as UTF-8") from None

@@ -32,7 +32,7 @@ _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 def load_idx(path: str | os.PathLike[str]) -> np.ndarray:
     """Read an IDX file as an array of the stored shape and type, in native byte order.
 
-    gzip and xz are recognised by the file's content, whatever its name.
+    gzip, bzip2 and xz are recognised by the file's content, whatever its name.
     """
     path = Path(path)
     if (path / path.name).is_file():  # some archives unpack each file into a folder of its name

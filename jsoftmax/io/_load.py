@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from jsoftmax.io._dataset import Dataset, Request, Schema
+from jsoftmax.io._dataset import BLOCK_CELLS, MAX_BLOCK_ROWS, Dataset, Request, Schema
 from jsoftmax.io._sources import Source, held_out_reader, readers
 
 SAMPLE = Path(__file__).parent / "sample"
-_BLOCK_CELLS = 2**21
-_MAX_BLOCK_ROWS = 2**16
 
 
 def load_dataset(
@@ -26,14 +24,14 @@ def load_dataset(
     """Read features and labels, with a test split if there is one.
 
     Args:
-        source: `"mnist"`, `"fashion-mnist"` or `"kmnist"`; an IDX, CSV, TSV, Parquet, `.npy` or
-            `.npz` file; or a folder that holds one data set.
+        source: `"mnist"`, `"fashion-mnist"` or `"kmnist"`; an IDX, CSV, TSV, Parquet, svmlight,
+            `.npy` or `.npz` file; or a folder that holds one data set.
         test: A source to use as the test split, read with the first one's schema.
         label: A table's label column. By default, the one named label, target, class or y.
         weight: A table's column of row weights.
         ignore: Columns to leave out.
         categorical: Columns to one-hot encode.
-        labels: The labels file of an `.npy` or IDX file. By default it is found by name.
+        labels: The labels file of an `.npy`, sparse `.npz` or IDX file. By default, found by name.
         schema: Give the features that this schema describes, as a stored model needs them.
     """
     request = Request(
@@ -69,13 +67,17 @@ def read_blocks(
     """Read a source as `schema` describes it, in order, `rows` rows at a time.
 
     Of a source with a test split, that split is read; it arrives as `X`, `y` and `sample_weight`.
-    By default a block holds about two million numbers. Other arguments are as for `load_dataset`.
+    By default a block holds about two million numbers, not counting the zeros of a sparse file.
+    Other arguments are as for `load_dataset`.
     """
+    nonzeros = None
     if rows is None:
-        rows = min(_BLOCK_CELLS // schema.n_features + 1, _MAX_BLOCK_ROWS)
+        rows, nonzeros = min(BLOCK_CELLS // schema.n_features + 1, MAX_BLOCK_ROWS), BLOCK_CELLS
     if rows < 1:
         raise ValueError(f"rows must be at least 1, not {rows}")
-    request = Request(schema, with_labels, label, labels=_optional_path(labels), rows=rows)
+    request = Request(
+        schema, with_labels, label, labels=_optional_path(labels), rows=rows, nonzeros=nonzeros
+    )
     return held_out_reader(source)(request)
 
 

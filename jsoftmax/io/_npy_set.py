@@ -1,18 +1,20 @@
-"""Data sets of NumPy arrays: `.npy` with a labels file, and `.npz`."""
+"""Data sets of NumPy arrays: `.npy` or sparse `.npz` with a labels file, and `.npz`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from jsoftmax.io._arrays import array_blocks
 from jsoftmax.io._dataset import Dataset, Reader, Request
 from jsoftmax.io._labels import listing
 from jsoftmax.io._labels_file import read_labels, sibling_labels
-from jsoftmax.io._npy import label_vector, load_npy, load_npz, npz_names
+from jsoftmax.io._npy import label_vector, load_npz, load_sparse_npz, npz_names
 
 
-def read_npy(path: Path, request: Request) -> Iterator[Dataset]:
-    X = load_npy(path)
+def read_matrix(load: Callable[[Path], Any], path: Path, request: Request) -> Iterator[Dataset]:
+    """Features that have a file to themselves, with labels from another."""
+    X = load(path)
     y = read_labels(request.labels or sibling_labels(path)) if request.with_labels else None
     return array_blocks(str(path), X, y, request)
 
@@ -20,6 +22,8 @@ def read_npy(path: Path, request: Request) -> Iterator[Dataset]:
 def npz_readers(path: Path) -> list[Reader]:
     """The splits `X`, `y` (or `x_train`, `y_train`) and `X_test`, `y_test`, in any letter case."""
     stored = npz_names(path)
+    if {"format", "shape"} <= set(stored):
+        return [partial(read_matrix, load_sparse_npz, path)]
     names = {name.lower().removesuffix("_train"): name for name in stored}
     splits = [split for split in ("", "_test") if f"x{split}" in names]
     if not splits:

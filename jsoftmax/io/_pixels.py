@@ -50,7 +50,7 @@ def pixel_scale(name: str, schema: Schema, byte_images: bool) -> float:
 
 def scale_pixels(name: str, pixels: np.ndarray, scale: float, out: np.ndarray) -> np.ndarray:
     """Divide pixels by `scale`, into float32 `out`. Pixels that are scaled already are refused."""
-    if pixels.dtype.kind == "f" and pixels.max() <= 1 and not _are_whole(pixels):
+    if pixels.dtype.kind == "f" and pixels.max(initial=0) <= 1 and not _are_whole(pixels):
         raise ValueError(
             f"{name}: these pixels are scaled already, but the model divides pixels by {scale:g}; "
             f"store them from 0 to {scale:g}"

@@ -12,14 +12,17 @@ from jsoftmax.io._files import first_bytes
 from jsoftmax.io._idx_set import file_readers, folder_readers, has_idx_name
 from jsoftmax.io._labels import listing
 from jsoftmax.io._labels_file import has_labels_name
-from jsoftmax.io._npy import NPY_MAGIC, ZIP_MAGIC
-from jsoftmax.io._npy_set import npz_readers, read_npy
+from jsoftmax.io._npy import NPY_MAGIC, ZIP_MAGIC, load_npy
+from jsoftmax.io._npy_set import npz_readers, read_matrix
 from jsoftmax.io._parquet import PARQUET_MAGIC, ParquetTable
+from jsoftmax.io._svmlight import SVMLIGHT_SUFFIX, is_svmlight, read_svmlight
 from jsoftmax.io._table import table_blocks
 
 Source = str | os.PathLike[str]
 
-_DATA_FILE = re.compile(r"[^.].*\.(npy|npz|parquet|[ct]sv(\.gz|\.xz)?)", re.IGNORECASE)
+_DATA_FILE = re.compile(
+    rf"[^.].*(\.np[yz]|\.parquet|(\.[ct]sv|{SVMLIGHT_SUFFIX})(\.gz|\.bz2|\.xz)?)", re.IGNORECASE
+)
 
 
 def readers(source: Source) -> list[Reader]:
@@ -52,20 +55,25 @@ def _readers_by_content(path: Path) -> list[Reader]:
     if start.startswith(b"\0\0"):
         return file_readers(path)
     if start.startswith(NPY_MAGIC):
-        return [partial(read_npy, path)]
+        return [partial(read_matrix, load_npy, path)]
     if start.startswith(ZIP_MAGIC):
         return npz_readers(path)
-    table = ParquetTable(path) if start.startswith(PARQUET_MAGIC) else CsvTable(path)
-    return [partial(table_blocks, table)]
+    if start.startswith(PARQUET_MAGIC):
+        return [partial(table_blocks, ParquetTable(path))]
+    if is_svmlight(path):
+        return [partial(read_svmlight, path)]
+    return [partial(table_blocks, CsvTable(path))]
 
 
 def _data_files(folder: Path) -> list[Path]:
     """A folder's one data file, or its two if one is named `train` and the other `test`."""
     files = sorted(f for f in folder.iterdir() if _DATA_FILE.fullmatch(f.name) and f.is_file())
-    if any(file.suffix.lower() == ".npy" for file in files):
-        files = [file for file in files if not has_labels_name(file)]
+    if any(file.suffix.lower() in (".npy", ".npz") for file in files):
+        files = [file for file in files if not has_labels_name(file)] or files
     if not files:
-        raise FileNotFoundError(f"{folder}: no data files (IDX, CSV, TSV, Parquet or NumPy) here")
+        raise FileNotFoundError(
+            f"{folder}: no data files (IDX, CSV, TSV, Parquet, svmlight or NumPy) here"
+        )
     if len(files) == 1:
         return files
     test, train, *others = files

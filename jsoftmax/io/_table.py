@@ -25,11 +25,7 @@ def table_blocks(table: Table, request: Request) -> Iterator[Dataset]:
     roles = assign_roles(table, request)
     if request.schema:
         _check_widths(table, roles, request.schema)
-    # In a chunk, the weight is the last of the numbers and the label the last of the texts.
-    numbers = [c for c in (*roles.features, roles.weight) if c is not None]
-    numbers = [c for c in numbers if c not in roles.categorical]
-    texts = [c for c in (*roles.categorical, roles.label) if c is not None]
-    chunks = _checked_chunks(table, numbers, texts, request.rows)
+    chunks = _checked_chunks(table, roles.numbers, roles.texts, request.rows)
     for group in ([chunk] for chunk in chunks) if request.rows else [list(chunks)]:
         schema = request.schema or _infer_schema(table, roles, group)
         y = np.empty(0) if roles.label is None else _labels(table, roles.label, group, schema)
@@ -88,9 +84,8 @@ def _check_widths(table: Table, roles: Roles, schema: Schema) -> None:
 
 def _infer_schema(table: Table, roles: Roles, chunks: list[Chunk]) -> Schema:
     names = table.columns
-    texts = [c for c in (*roles.categorical, roles.label) if c is not None]
     categories = {}
-    for i, column in enumerate(texts):
+    for i, column in enumerate(roles.texts):
         values = tuple(sorted({text for chunk in chunks for text in chunk.texts[i]}))
         if column != roles.label:
             if len(values) > MAX_CATEGORIES:
