@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -108,8 +108,8 @@ def _matrix(path: Path, batch: list[Record], bodies: list[str]) -> "csr_array":
     from scipy.sparse import csr_array
 
     ends = np.cumsum([0, *(body.count(":") for body in bodies)])
-    text = "".join(bodies).replace(":", " ")
-    pairs = np.loadtxt([text]).reshape(-1, 2) if text else np.empty((0, 2))
+    numbers = chain.from_iterable(body.replace(":", " ").split() for body in bodies)
+    pairs = np.fromiter(map(float, numbers), np.float64, 2 * ends[-1]).reshape(-1, 2)
 
     def refuse(bad: np.ndarray, problem: str) -> None:
         if bad.any():

@@ -140,9 +140,11 @@ def test_schema_without_names(save):
         load_dataset(path, schema=Schema(3))
 
 
-def test_blocks_bound_memory(save):
+def test_blocks_bound_memory(save, monkeypatch):
+    monkeypatch.setattr("jsoftmax.io._parquet._MAX_QUERY_ROWS", 3000)
     path = save({"a": np.arange(30_000.0), "y": 1})
     schema = Schema(1, ("a",))
+    load_dataset(path)  # so that imports are not counted
     tracemalloc.start()
     total = sum(block.X.sum() for block in read_blocks(path, schema, with_labels=False, rows=300))
     peak = tracemalloc.get_traced_memory()[1]
