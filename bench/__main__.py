@@ -6,12 +6,20 @@ from importlib.metadata import version
 
 import click
 
-from bench import fits, many, prediction, processes
+from bench import fits, many, prediction, processes, sparsity
 from bench.harness import apart, device_name
 
 SUITES = {
     suite.__name__: suite
-    for suite in (fits.fit, fits.sweep, many.cv, many.batch, processes.process, prediction.predict)
+    for suite in (
+        fits.fit,
+        fits.sweep,
+        many.cv,
+        many.batch,
+        sparsity.sparse,
+        processes.process,
+        prediction.predict,
+    )
 }
 
 
@@ -20,9 +28,7 @@ SUITES = {
 @click.option(
     "--device", type=click.Choice(["cpu", "gpu"]), default="cpu", help="For all JAX code."
 )
-@click.option(
-    "--only", default="", help="Of fit, sweep and cv, only cases with this in their title."
-)
+@click.option("--only", default="", help="Run only cases with this in their title.")
 def main(suites: tuple[str, ...], device: str, only: str) -> None:
     """Run these suites, or all. JSOFTMAX_DATA names the folder of the real data sets."""
     if "JSOFTMAX_DATA" not in os.environ:

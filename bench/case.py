@@ -37,8 +37,8 @@ class Case:
         )
 
     def solved(self) -> Self:
-        """With the least objectives, from float64 fits to a thousandth of the gap."""
-        models = js.sweep(*self.rows, self.lams, tol=1e-9, **self.options).models
+        """With the least objectives, from float64 fits to a hundredth of the gap."""
+        models = js.sweep(*self.rows, self.lams, tol=1e-8, **self.options).models
         return replace(self, least=tuple(map(self.objective, models, self.lams)))
 
     def objective(self, fit: Any, lam: float) -> float:

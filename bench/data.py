@@ -11,6 +11,7 @@ _FILES = {
     "MNIST": "mnist",
     "Fashion-MNIST": "fashion-mnist",
     "Banking77 embeddings": "banking77/minilm-train.npz",
+    "Banking77 TF-IDF": "banking77/train.csv",
     "Letter": "tables/letter.csv",
     "Satellite": "tables/satellite.csv",
 }
@@ -25,6 +26,15 @@ def load(name: str) -> tuple[np.ndarray, np.ndarray]:
     """Features, in at least float32, and labels in 0…K−1."""
     if name.startswith("synthetic"):
         return synthetic(*(int(size) for size in name.split()[1].split("×")))
+    if "TF-IDF" in name:
+        import pandas as pd
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        table = pd.read_csv(path(name))
+        vectorizer = TfidfVectorizer(ngram_range=(1, 2), dtype=np.float32)
+        return vectorizer.fit_transform(table.text), np.unique(table.category, return_inverse=True)[
+            1
+        ]
     data = js.load_dataset(path(name))
     X = data.X.astype(np.promote_types(data.X.dtype, np.float32), copy=False)
     return X, np.unique(data.y, return_inverse=True)[1]

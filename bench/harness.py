@@ -117,7 +117,7 @@ class Table:
         else:
             least = timing.stopped_at or first
             cells = ["", f"> {least:.3g}", f"> {least / self._base:.1f}"]
-        cells += [f"{gap:.0e}" if gap else "", f"{peak:.0f}" if peak else ""]
+        cells += [f"{gap:.0e}" if 0 < abs(gap) < 1e9 else "", f"{peak:.0f}" if peak else ""]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
         return timing.best
 

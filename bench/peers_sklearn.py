@@ -1,6 +1,7 @@
 """scikit-learn's solvers, each at about the loosest tolerance that reaches the gap."""
 
 import warnings
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ FIRST_TOL = {
     "lbfgs": 1e-5,
     "saga": 1e-3,
     "newton-cd": 1e-4,
+    "newton-cd-gram": 1e-4,
 }
 _LEAST_TOL = 1e-9
 
@@ -25,6 +27,13 @@ def as_fit(model: Any) -> Fit:
     if len(coef) == 1:
         coef, intercept = np.vstack([-coef, coef]) / 2, np.hstack([-intercept, intercept]) / 2
     return Fit(coef, intercept)
+
+
+def coordinate_solvers(case: Case) -> list[str]:
+    """Those of scikit-learn 1.10. The second holds the whole Hessian, so it needs few features."""
+    if tuple(map(int, version("scikit-learn").split(".")[:2])) < (1, 10):
+        return []
+    return ["newton-cd"] if "TF-IDF" in case.name else ["newton-cd", "newton-cd-gram"]
 
 
 def tighter(tol: float, gap: float) -> float:

@@ -42,7 +42,7 @@ def process(only: str) -> None:
         table.add("pandas and scikit-learn", _run(folder, 2, "-c", _PANDAS, "mnist.csv"))
 
         table = Table("A script that fits iris")
-        peer = "from sklearn.linear_model import LogisticRegression as L; L(solver='newton-cholesky').fit"
+        peer = "import sklearn.linear_model as m; m.LogisticRegression(solver='newton-cg').fit"
         table.add("`fit`", _run(folder, 3, "-c", _IRIS.format("import jsoftmax; jsoftmax.fit")))
         table.add("scikit-learn", _run(folder, 3, "-c", _IRIS.format(peer)))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from jsoftmax import _metrics
 from jsoftmax._inputs import as_count, as_weights
-from jsoftmax._labels import as_labels, encode
+from jsoftmax._labels import as_targets
 from jsoftmax._metrics import ClassCounts
 from jsoftmax._model import Model, as_model_features, logit_blocks
 from jsoftmax._text import format_table
@@ -125,30 +125,37 @@ _SCORES = (
 
 
 def evaluate(
-    model: Model, X: Any, y: Any, sample_weight: Any = None, *, k: int | None = None
+    model: Model,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    offset: Any = None,
+    k: int | None = None,
 ) -> Evaluation:
     """Score a model. A label that it has never seen counts as an error.
 
-    `k`, for top-k accuracy, is by default 5, or less than the number of classes.
+    `k`, for top-k accuracy, is by default 5, or less than the number of classes. If `y` holds
+    probabilities, the log-loss uses them and the other scores use their likeliest classes.
     """
     X, K = as_model_features(X, model.schema), len(model.classes)
-    if not len(X):
+    if not (n := X.shape[0]):
         raise ValueError("X has no rows to score")
     k = min(5, K - 1) if k is None else as_count(k, "k")
-    labels, all_weights = as_labels(y, len(X)), as_weights(sample_weight, len(X))
-    all_codes = encode(labels, model.classes)
+    targets, all_weights = as_targets(y, n, model.classes), as_weights(sample_weight, n)
 
     confusion, sums = np.zeros((K, K)), np.zeros(2)
     calibration = np.zeros((3, _metrics.CALIBRATION_BINS))
     unseen: Counter[tuple[Any, int]] = Counter()
-    for rows, logits in logit_blocks(X, model.coef, model.intercept):
-        codes, weights, guesses = all_codes[rows], all_weights[rows], logits.argmax(axis=0)
+    for rows, logits in logit_blocks(model, X, offset):
+        (labels, codes, soft), weights = targets.take(rows), all_weights[rows]
         if not weights.any():
             continue
-        known, block = codes >= 0, (codes, _metrics.softmax(logits), weights)
+        known, guesses, proba = codes >= 0, logits.argmax(axis=0), _metrics.softmax(logits)
         np.add.at(confusion, (codes[known], guesses[known]), weights[known])
         for i in np.flatnonzero(~known & (weights > 0)):
-            unseen[labels[rows][i : i + 1].tolist()[0], guesses[i]] += weights[i]
-        calibration += _metrics.calibration_sums(*block)
-        sums += weights.sum() * np.array([_metrics.log_loss(*block), _metrics.top_k(*block, k)])
-    return Evaluation(model.classes, k, len(X), confusion, unseen, calibration, sums)
+            unseen[labels[i : i + 1].tolist()[0], guesses[i]] += weights[i]
+        calibration += _metrics.calibration_sums(codes, proba, weights)
+        loss = _metrics.log_loss(codes if soft is None else soft, proba, weights)
+        sums += weights.sum() * np.array([loss, _metrics.top_k(codes, proba, weights, k)])
+    return Evaluation(model.classes, k, n, confusion, unseen, calibration, sums)

@@ -13,8 +13,15 @@ import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jsoftmax._inputs import as_features, as_non_negative, as_weights, check_finite
-from jsoftmax._labels import as_labels
+from jsoftmax._inputs import (
+    as_features,
+    as_non_negative,
+    as_table,
+    as_weights,
+    check_finite,
+    is_sparse,
+)
+from jsoftmax._labels import as_targets
 from jsoftmax._pure import Params, grad, stack
 
 AUTODIFF_TOL = 1e-12
@@ -45,6 +52,7 @@ def check_gradient(
     lam: float = 0.0,
     *,
     sample_weight: Any = None,
+    offset: Any = None,
     grad_fn: Callable[..., Any] = grad,
     seed: int = 0,
 ) -> GradientCheck:
@@ -54,21 +62,35 @@ def check_gradient(
     tests every entry. `grad_fn(theta, X, y, lam)` is the gradient to check: ours, or your own.
     """
     X, names = as_features(X)
+    if is_sparse(X):
+        raise TypeError("the pure functions take a dense X; pass some rows of X.toarray()")
     check_finite(X, "X", names)
-    y, lam = as_labels(y, len(X)), as_non_negative(lam, "lam")
-    weights = as_weights(sample_weight, len(X))
+    lam, weights = as_non_negative(lam, "lam"), as_weights(sample_weight, len(X))
     with jax.enable_x64(True):
         theta = theta if isinstance(theta, Params) else np.asarray(theta)
         theta = jax.tree.map(lambda part: jnp.asarray(part, jnp.float64), theta)
         matrix = np.asarray(stack(theta, X.shape[1]))
         check_finite(matrix, "theta")
-        if (unknown := np.flatnonzero(~np.isin(y, np.arange(len(matrix))))).size:
-            row = unknown[0]
-            raise ValueError(f"y has {y[row]} at row {row}; labels must be in 0…{len(matrix) - 1}")
-        data = jnp.asarray(X, jnp.float64), jnp.asarray(y, jnp.int32), lam
+        K = len(matrix)
+        labels, codes, soft = as_targets(y, len(X), np.arange(K))
+        for row in np.flatnonzero(codes < 0)[:1]:
+            raise ValueError(f"y has {labels[row]} at row {row}; labels must be in 0…{K - 1}")
         extra = {} if sample_weight is None else {"sample_weight": weights}
-        claimed = np.asarray(ravel_pytree(grad_fn(theta, *data, **extra))[0])
-        exact = np.asarray(ravel_pytree(jax.grad(_reference)(theta, *data, weights))[0])
+        if offset is not None:
+            extra["offset"] = as_table(offset, "offset", (len(X), K), signed=True)
+        features = jnp.asarray(X, jnp.float64)
+        claimed = grad_fn(
+            theta, features, jnp.asarray(codes if soft is None else soft), lam, **extra
+        )
+        claimed = np.asarray(ravel_pytree(claimed)[0])
+        data = (
+            features,
+            np.eye(K)[codes] if soft is None else soft,
+            lam,
+            weights,
+            extra.get("offset", 0.0),
+        )
+        exact = np.asarray(ravel_pytree(jax.grad(_reference)(theta, *data))[0])
 
         flat, unravel = ravel_pytree(theta)
         directions = np.random.default_rng(seed).standard_normal((_DIRECTIONS, len(flat)))
@@ -79,7 +101,7 @@ def check_gradient(
         step = _LOGIT_STEP / (row_norm + isinstance(theta, Params) or 1)
 
         def moved(direction: np.ndarray, length: float) -> float:
-            return float(_reference(unravel(flat + length * direction), *data, weights))
+            return float(_reference(unravel(flat + length * direction), *data))
 
         slopes = [_slope(partial(moved, direction), step) for direction in directions]
     # Near the optimum the gradient is a small difference of large terms, whose size sets the error.
@@ -91,9 +113,9 @@ def check_gradient(
 
 
 @jax.jit
-def _reference(theta: Any, X: Array, y: Array, lam: float, weights: Array) -> Array:
+def _reference(theta: Any, X: Array, Y: Array, lam: float, weights: Array, offset: Array) -> Array:
     coef, intercept = theta if isinstance(theta, Params) else (theta, 0.0)
-    losses = optax.softmax_cross_entropy_with_integer_labels(X @ coef.T + intercept, y)
+    losses = optax.softmax_cross_entropy(X @ coef.T + intercept + offset, Y)
     return jnp.average(losses, weights=weights) + lam / 2 * (coef**2).sum()
 
 

@@ -11,10 +11,10 @@ import numpy as np
 _REAL = (numbers.Real, np.bool_, Decimal)
 
 
-def as_features(X: Any, name: str = "X") -> tuple[np.ndarray, tuple[str, ...] | None]:
-    """A numeric matrix, not copied if it is one already, and its column names if it has any."""
-    if hasattr(X, "toarray"):
-        raise TypeError(f"{name} is sparse, which is not supported; pass {name}.toarray()")
+def as_features(X: Any, name: str = "X") -> tuple[Any, tuple[str, ...] | None]:
+    """A numeric array or canonical CSR matrix, not copied if it is one already, and any names."""
+    if is_sparse(X):
+        return _as_csr(X, name), None
     columns = tuple(getattr(X, "columns", ()))
     names = columns if columns and all(isinstance(column, str) for column in columns) else None
     matrix = as_array(X, name)
@@ -24,6 +24,25 @@ def as_features(X: Any, name: str = "X") -> tuple[np.ndarray, tuple[str, ...] | 
             f"reshape it, for example with {name}.reshape(len({name}), -1)"
         )
     return as_numbers(matrix, name, names), names
+
+
+def is_sparse(X: Any) -> bool:
+    """Whether this is one of SciPy's sparse matrices or arrays."""
+    return hasattr(X, "tocsr") and hasattr(X, "nnz")
+
+
+def _as_csr(X: Any, name: str) -> Any:
+    from scipy.sparse import csr_array
+
+    if X.ndim != 2:
+        raise ValueError(f"{name} must have shape (rows, features), not {X.shape}")
+    X = csr_array(X)
+    as_numbers(X.data, name)
+    X.check_format()
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X if X.dtype.kind == "f" else X.astype(np.float64)
 
 
 def as_array(values: Any, name: str) -> np.ndarray:
@@ -53,10 +72,15 @@ def as_numbers(array: np.ndarray, name: str, names: tuple[str, ...] | None = Non
 
 
 def check_finite(
-    array: np.ndarray, name: str, names: tuple[str, ...] | None = None, first_row: int = 0
+    array: Any, name: str, names: tuple[str, ...] | None = None, first_row: int = 0
 ) -> None:
     """Name the first NaN or infinity, if there is one."""
     if array.dtype.kind in "biu":
+        return
+    if is_sparse(array):
+        for entry in np.flatnonzero(~np.isfinite(array.data))[:1]:
+            row = int(np.searchsorted(array.indptr, entry, side="right")) - 1
+            check_finite(array[[row]].toarray(), name, names, first_row + row)
         return
     rows = max(1, 2**20 // max(1, array[:1].size))
     for start in range(0, len(array), rows):
@@ -71,15 +95,38 @@ def as_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> np.nda
     """One weight for each row, in float64: finite, not negative and not all zero."""
     if weights is None:
         return np.ones(n_rows)
-    array = as_numbers(as_array(weights, name), name).astype(np.float64)
-    if array.shape != (n_rows,):
-        raise ValueError(f"there are {n_rows} rows, but {name} has shape {array.shape}")
-    check_finite(array, name)
-    if (array < 0).any():
-        raise ValueError(f"{name} is negative at {_place(array < 0, None)}")
+    array = as_table(weights, name, (n_rows,), signed=False)
     if not array.any():
         raise ValueError(f"{name} is zero for all rows; at least one weight must be positive")
     return array
+
+
+def as_table(values: Any, name: str, shape: tuple[int, ...], *, signed: bool) -> np.ndarray:
+    """Finite numbers in float64 and of this shape."""
+    array = as_numbers(as_array(values, name), name).astype(np.float64, copy=False)
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+    check_finite(array, name)
+    if not signed and (array < 0).any():
+        raise ValueError(f"{name} is negative at {_place(array < 0, None)}")
+    return array
+
+
+def as_probabilities(y: np.ndarray, n_rows: int, name: str = "y") -> np.ndarray:
+    """Rows that are not negative and sum to one, to the precision of their type."""
+    table = as_table(y, name, (n_rows, y.shape[1]), signed=False)
+    totals = table.sum(axis=1, keepdims=True)
+    for row in np.flatnonzero(abs(totals - 1) > sum_tolerance(y.dtype))[:1]:
+        raise ValueError(
+            f"{name} has several columns, so it must hold probabilities, "
+            f"but row {row} sums to {totals[row, 0]:.6g}"
+        )
+    return table / totals
+
+
+def sum_tolerance(dtype: np.dtype) -> float:
+    """How far rounding may take a sum of probabilities from one."""
+    return 1e-2 if dtype.itemsize == 2 else 1e-4
 
 
 def as_non_negative(value: Any, name: str) -> float:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from jsoftmax._inputs import as_array, as_non_negative, check_finite
+from jsoftmax._inputs import as_array, as_non_negative, as_probabilities, check_finite
 
 ClassWeight = Mapping[Any, float] | Literal["balanced"] | None
 
@@ -32,6 +32,15 @@ def as_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     elif labels.dtype.kind not in "biuUSO":
         raise TypeError(f"{name} must hold numbers, booleans or text, not {labels.dtype}")
     return labels
+
+
+def as_soft_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray | None:
+    """The checked (n, K) probabilities, if `y` is a matrix of several columns."""
+    listed = isinstance(y, list | tuple) and len(y) > 0
+    row_shape: Any = np.shape(y[0]) if listed else getattr(y, "shape", ())[1:]
+    if len(row_shape) != 1 or row_shape[0] < 2:
+        return None
+    return as_probabilities(as_array(y, name), n_rows, name)
 
 
 def _from_objects(labels: list[Any], name: str) -> np.ndarray:
@@ -70,6 +79,18 @@ def find_classes(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return classes
 
 
+def name_columns(classes: Any, count: int) -> np.ndarray:
+    """The labels of the columns of probabilities."""
+    if classes is None:
+        return np.arange(count)
+    if len(classes) != count:
+        raise ValueError(f"y has {count} columns of probabilities, for {len(classes)} classes")
+    classes = as_labels(classes, count, "classes")
+    if not np.array_equal(classes, np.unique(classes)):
+        raise ValueError("classes must be distinct and sorted, with the columns of y in that order")
+    return classes
+
+
 def encode(labels: np.ndarray, classes: np.ndarray, name: str = "y") -> np.ndarray:
     """Each label's place among the sorted `classes`, or a negative code of its own."""
     if len(labels) and (labels.dtype.kind in "US") != (classes.dtype.kind in "US"):
@@ -83,6 +104,30 @@ def encode(labels: np.ndarray, classes: np.ndarray, name: str = "y") -> np.ndarr
     return codes.astype(np.int32)
 
 
+class Targets(NamedTuple):
+    """Labels to score against. For probabilities, the labels are the likeliest classes."""
+
+    labels: np.ndarray
+    codes: np.ndarray
+    soft: np.ndarray | None
+
+    def take(self, rows: np.ndarray | slice) -> Targets:
+        return Targets(
+            self.labels[rows], self.codes[rows], None if self.soft is None else self.soft[rows]
+        )
+
+
+def as_targets(y: Any, n_rows: int, classes: np.ndarray, name: str = "y") -> Targets:
+    """Checked labels or probabilities, to score a model of these classes."""
+    soft = as_soft_labels(y, n_rows, name)
+    if soft is not None and soft.shape[1] != len(classes):
+        raise ValueError(
+            f"{name} has {soft.shape[1]} columns, but there are {len(classes)} classes"
+        )
+    labels = as_labels(y, n_rows, name) if soft is None else classes[soft.argmax(axis=1)]
+    return Targets(labels, encode(labels, classes, name), soft)
+
+
 def weights_by_class(class_weight: Mapping[Any, float], labels: np.ndarray) -> dict[Any, float]:
     """A checked copy of a mapping from labels to weights."""
     known = set(np.unique(labels).tolist())
@@ -92,17 +137,10 @@ def weights_by_class(class_weight: Mapping[Any, float], labels: np.ndarray) -> d
     return {key: as_non_negative(w, f"class_weight[{key!r}]") for key, w in class_weight.items()}
 
 
-def apply_class_weight(
-    class_weight: ClassWeight, classes: np.ndarray, codes: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Row weights times class weights. "balanced" gives every class the same total."""
-    if class_weight is None:
-        return weights
+def class_factors(class_weight: ClassWeight, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """The factor on each class's rows, given their total weights. "balanced" evens those out."""
     if isinstance(class_weight, Mapping):
-        factors = np.array([class_weight.get(label, 1.0) for label in classes.tolist()])
-    elif isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(codes, weights, len(classes))
-        factors = totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf)
-    else:
-        raise ValueError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}")
-    return weights * factors[codes]
+        return np.array([class_weight.get(label, 1.0) for label in classes.tolist()])
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf)
+    raise ValueError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}")

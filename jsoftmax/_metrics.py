@@ -48,9 +48,10 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def log_loss(codes: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> float:
-    """The mean cross-entropy."""
-    losses = -np.log(np.maximum(_of_label(codes, proba), _LEAST_PROBABILITY))
-    return float(np.average(losses, weights=weights))
+    """The mean cross-entropy. This score alone also takes (n, K) probabilities for `codes`."""
+    soft = codes.ndim == 2
+    losses = -np.log(np.maximum(proba if soft else _of_label(codes, proba), _LEAST_PROBABILITY))
+    return float(np.average((losses * codes.T).sum(axis=0) if soft else losses, weights=weights))
 
 
 def accuracy(codes: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> float:

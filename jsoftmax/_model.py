@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jsoftmax._inputs import as_features, as_weights, check_finite
-from jsoftmax._labels import as_labels, encode
+from jsoftmax._inputs import as_features, as_table, as_weights, check_finite, is_sparse
+from jsoftmax._labels import as_targets
 from jsoftmax._metrics import softmax
 from jsoftmax._status import Status
 from jsoftmax.io import Schema
@@ -27,6 +27,8 @@ class Model:
         intercept: The (K,) intercepts. They sum to zero, and are all zero if none was fitted.
         classes: The K labels, sorted.
         lam: The strength of the penalty.
+        l1_ratio: The share of the penalty that is L1.
+        group: Whether that share is the group penalty instead.
         status: How the fit ended.
         n_iter: The number of iterations.
         objective: The objective at `coef` and `intercept`.
@@ -38,6 +40,8 @@ class Model:
     intercept: np.ndarray = field(repr=False)
     classes: np.ndarray = field(repr=False)
     lam: float
+    l1_ratio: float = 0.0
+    group: bool = False
     status: Status
     n_iter: int
     objective: float
@@ -49,41 +53,41 @@ class Model:
         """Whether the fit is within `tol` of the optimum."""
         return self.status == Status.CONVERGED
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The (n, K) logits."""
         X = as_model_features(X, self.schema)
-        logits = np.empty((len(X), len(self.classes)))
-        for rows, block in logit_blocks(X, self.coef, self.intercept):
+        logits = np.empty((X.shape[0], len(self.classes)))
+        for rows, block in logit_blocks(self, X, offset):
             logits[rows] = block.T
         return logits
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The (n, K) probabilities, with columns in the order of `classes`."""
         X = as_model_features(X, self.schema)
-        proba = np.empty((len(X), len(self.classes)))
-        for rows, block in logit_blocks(X, self.coef, self.intercept):
+        proba = np.empty((X.shape[0], len(self.classes)))
+        for rows, block in logit_blocks(self, X, offset):
             proba[rows] = softmax(block).T
         return proba
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The most probable label of each row."""
         X = as_model_features(X, self.schema)
-        codes = np.empty(len(X), np.intp)
-        for rows, block in logit_blocks(X, self.coef, self.intercept):
+        codes = np.empty(X.shape[0], np.intp)
+        for rows, block in logit_blocks(self, X, offset):
             codes[rows] = block.argmax(axis=0)
         return self.classes[codes]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The weighted accuracy. A label that the model has never seen counts as an error."""
-        predicted = self.predict(X)
+        predicted = self.predict(X, offset=offset)
         if not len(predicted):
             raise ValueError("X has no rows to score")
-        codes = encode(as_labels(y, len(predicted)), self.classes)
-        right = (codes >= 0) & (self.classes[codes] == predicted)
+        codes = as_targets(y, len(predicted), self.classes).codes
+        right = (codes >= 0) & (self.classes[np.maximum(codes, 0)] == predicted)
         return float(np.average(right, weights=as_weights(sample_weight, len(predicted))))
 
 
-def as_model_features(X: Any, schema: Schema, name: str = "X") -> np.ndarray:
+def as_model_features(X: Any, schema: Schema, name: str = "X") -> Any:
     """`X` as the matrix that `schema` describes. A frame's columns are matched by name."""
     given = list(getattr(X, "columns", ()))
     wanted = schema.feature_names if given and isinstance(given[0], str) else None
@@ -97,29 +101,38 @@ def as_model_features(X: Any, schema: Schema, name: str = "X") -> np.ndarray:
     return X
 
 
-def logit_blocks(
-    X: np.ndarray, coef: np.ndarray, intercept: np.ndarray
-) -> Iterator[tuple[slice, np.ndarray]]:
+def logit_blocks(model: Model, X: Any, offset: Any = None) -> Iterator[tuple[slice, np.ndarray]]:
     """Float64 logits with a row per class, for one cache-sized block of rows after another."""
-    single = coef.astype(np.float32) if _suits_float32(X, coef) else None
-    widened = single is None and X.dtype != np.float64
-    size = max(256, _BLOCK_ELEMENTS // max(len(coef), coef.shape[1] // (1 if widened else 32)))
-    for start in range(0, len(X), size):
+    n, (K, d) = X.shape[0], model.coef.shape
+    offset = None if offset is None else as_table(offset, "offset", (n, K), signed=True)
+    quick = _quick_factor(X, model.coef)
+    widened = quick is None and X.dtype != np.float64
+    size = max(256, _BLOCK_ELEMENTS // (K if is_sparse(X) else max(K, d // (1 if widened else 32))))
+    for start in range(0, n, size):
         rows = slice(start, start + size)
         with np.errstate(invalid="ignore", over="ignore"):
-            logits = None if single is None else (X[rows] @ single.T).T
-            if logits is None or not abs(logits).max() < _MOST_FLOAT32_LOGIT:
-                logits = coef @ X[rows].astype(np.float64, copy=False).T
-                if not np.isfinite(logits).all():  # cheaper than looking at `X`; NaN always shows
-                    check_finite(X[rows], "X", first_row=start)
-                    raise ValueError(f"X has values too large to predict from, from row {start}")
-        yield rows, np.add(logits, intercept[:, None], order="C")
+            logits = None if quick is None else (X[rows] @ quick).T
+            if logits is None or (
+                logits.itemsize < 8 and not abs(logits).max() < _MOST_FLOAT32_LOGIT
+            ):
+                logits = model.coef @ X[rows].astype(np.float64, copy=False).T
+        if logits.itemsize == 8 and not np.isfinite(logits).all():  # NaN in `X` always shows here
+            check_finite(X[rows], "X", first_row=start)
+            raise ValueError(f"X has values too large to predict from, at or after row {start}")
+        logits = np.add(logits, model.intercept[:, None], order="C")
+        yield rows, logits if offset is None else logits + offset[rows].T
 
 
-def _suits_float32(X: np.ndarray, coef: np.ndarray) -> bool:
-    """Whether many float32 rows can stay so: not if large terms cancel, as under an offset."""
+def _quick_factor(X: Any, coef: np.ndarray) -> np.ndarray | None:
+    """`coef.T` in a form that these rows can be multiplied by as they are, if there is one.
+
+    Many float32 rows stay in float32, unless large terms cancel, as they do far from zero.
+    """
+    if is_sparse(X):
+        return np.ascontiguousarray(coef.T)
     if X.dtype != np.float32 or len(X) <= 256:
-        return False
+        return None
     with np.errstate(invalid="ignore"):
         terms = abs(coef) @ abs(X[:: len(X) // 8]).T
-    return bool(terms.max() < _MOST_FLOAT32_LOGIT and abs(coef).max() < 1e30)
+    safe = terms.max() < _MOST_FLOAT32_LOGIT and abs(coef).max() < 1e30
+    return coef.T.astype(np.float32) if safe else None

@@ -1,12 +1,12 @@
 """The objective and its gradient, written by hand, once, for every caller.
 
-With logits `Z = θ Xᵀ`, probabilities `P = softmax(Z)`, one-hot labels `Y` and row weights `w`
-that sum to one:
+With logits `Z = θ Xᵀ + offset`, probabilities `P = softmax(Z)`, targets `Y` (one-hot labels, or
+probabilities) and row weights `w` that sum to one:
 
-    f  = −Σᵢ wᵢ log P[yᵢ, i]  +  λ ‖W‖² / 2
-    ∇f = (w · (P − Y)) X      +  λ W
+    f  = −Σᵢ wᵢ Σₖ Y[k, i] log P[k, i]  +  λ ‖W‖² / 2
+    ∇f = (w · (P − Y)) X                +  λ W
 
-`W` is `θ` without its last column, the intercept.
+`W` is `θ` without its last column, the intercept. `_penalty.py` has the other penalties.
 """
 
 from __future__ import annotations
@@ -19,46 +19,70 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from jsoftmax._design import Design, matmul
+from jsoftmax._penalty import Penalty
 
 
 class Objective(NamedTuple):
     """The data of one problem. Logits are an argument so that a solver can keep them."""
 
     design: Design
-    y: Int[Array, " n"]
+    y: Int[Array, " n"] | Float[Array, "K n"]
     weights: Float[Array, " n"]
+    penalty: Penalty
+    offset: Float[Array, "K n"] | None = None
+
+    def logits(self, theta: Float[Array, "K d+1"]) -> Float[Array, "K n"]:
+        """`Z`."""
+        logits = self.design.logits(theta)
+        return logits if self.offset is None else logits + self.offset
 
     def value(
         self, theta: Float[Array, "K d+1"], logits: Float[Array, "K n"], lam: Array
     ) -> tuple[Float[Array, ""], Float[Array, "K n"]]:
         """`f`, and the error `P − Y` that the gradient needs."""
-        losses, error = cross_entropy(logits, self.y)
-        return (self.weights * losses).sum() + (lam * penalised(theta) ** 2).sum() / 2, error
+        losses, error = (soft_cross_entropy if self.y.ndim == 2 else cross_entropy)(logits, self.y)
+        return (self.weights * losses).sum() + lam * self.penalty.value(theta), error
 
     def gradient(
         self, theta: Float[Array, "K d+1"], error: Float[Array, "K n"], lam: Array
     ) -> Float[Array, "K d+1"]:
-        """`∇f`."""
-        return self.design.pull_back(self.weights * error) + lam * penalised(theta)
+        """`∇f`, without any kink in the penalty."""
+        return self.design.pull_back(self.weights * error) + lam * self.penalty.l2 * theta
+
+    def targets(self, n_classes: int) -> Float[Array, "K n"]:
+        """`Y`."""
+        return (
+            self.y if self.y.ndim == 2 else _one_hot(self.y, n_classes).astype(self.weights.dtype)
+        )
 
     def proba(self, error: Float[Array, "K n"]) -> Float[Array, "K n"]:
         """`P`."""
-        return error + one_hot(self.y, len(error))
+        return error + self.targets(len(error))
 
     def curvature(self, error: Float[Array, "K n"]) -> Float[Array, "K n"]:
         """`w · P · (1 − P)`: the second derivative of the loss in each logit."""
-        return self.weights * abs(error) * (1 - abs(error))
+        targets = self.targets(len(error))
+        return self.weights * abs((targets + error) * ((1 - targets) - error))
+
+
+def soft_cross_entropy(
+    logits: Float[Array, "K n"], targets: Float[Array, "K n"]
+) -> tuple[Float[Array, " n"], Float[Array, "K n"]]:
+    """Each row's loss `−Σₖ Yₖ log Pₖ`, and its derivative in the logits, `P − Y`.
+
+    Taking out each row's largest logit prevents overflow.
+    """
+    shifted = logits - lax.stop_gradient(_max_classes(logits))
+    total = sum_classes(jnp.exp(shifted))
+    return jnp.log(total) - sum_classes(targets * shifted), jnp.exp(shifted) / total - targets
 
 
 def cross_entropy(
     logits: Float[Array, "K n"], y: Int[Array, " n"]
 ) -> tuple[Float[Array, " n"], Float[Array, "K n"]]:
-    """Each row's loss `−log P[y]`, and its derivative in the logits, `P − Y`.
-
-    Taking out each row's largest logit prevents overflow. Summing the wrong classes apart from
-    the right one keeps `1 − P[y]` exact for rows that are almost certain.
-    """
-    is_label = one_hot(y, len(logits))
+    """The same for labels. The wrong classes are summed apart from the right one, which keeps
+    `1 − P[y]` exact for rows that are almost certain."""
+    is_label = _one_hot(y, len(logits))
     largest = lax.stop_gradient(_max_classes(logits))
     right = jnp.take_along_axis(logits, y[None], axis=0, mode="clip")[0] - largest
     wrong = jnp.where(is_label, 0, jnp.exp(logits - largest))
@@ -67,13 +91,7 @@ def cross_entropy(
     return losses, jnp.where(is_label, -all_wrong, wrong) / (all_wrong + jnp.exp(right))
 
 
-def penalised(theta: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
-    """`W`: the parameters with zeros for the intercept."""
-    return jnp.where(jnp.arange(theta.shape[-1]) < theta.shape[-1] - 1, theta, 0)
-
-
-def one_hot(y: Int[Array, " n"], n_classes: int) -> Array:
-    """`Y`."""
+def _one_hot(y: Int[Array, " n"], n_classes: int) -> Array:
     return jnp.arange(n_classes, dtype=y.dtype)[:, None] == y
 
 

@@ -15,7 +15,9 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jsoftmax._design import Design
+from jsoftmax._inputs import sum_tolerance
 from jsoftmax._objective import Objective
+from jsoftmax._penalty import Penalty
 
 
 class Params(NamedTuple):
@@ -57,12 +59,14 @@ def loss_and_grad(
     lam: ArrayLike = 0.0,
     *,
     sample_weight: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
 ) -> tuple[Float[Array, ""], Theta]:
     """`loss` and `grad` together, for the price of `grad` alone."""
-    matrix, design = _aligned(theta, X)
-    objective = Objective(design, *labels_and_weights(design.X, y, sample_weight, len(matrix)))
+    matrix, X = _aligned(theta, X)
+    y, weights, offset = row_terms(X, y, sample_weight, offset, len(matrix))
+    objective = Objective(Design.plain(X), y, weights, Penalty.of(jnp.ones_like(X[0])), offset)
     lam = jnp.asarray(lam, matrix.dtype)
-    value, error = objective.value(matrix, design.logits(matrix), lam)
+    value, error = objective.value(matrix, objective.logits(matrix), lam)
     gradient = unstack(objective.gradient(matrix, error, lam))
     return value, gradient if isinstance(theta, Params) else gradient.coef
 
@@ -76,13 +80,15 @@ def loss(
     lam: ArrayLike = 0.0,
     *,
     sample_weight: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
 ) -> Float[Array, ""]:
     """The weighted mean cross-entropy plus `lam · ‖coef‖² / 2`.
 
-    `theta` is a (K, d) array or `Params`, `X` is (n, d), and `y` holds n labels in 0…K−1. Any
-    other label, or a negative weight, gives NaN.
+    `theta` is a (K, d) array or `Params`, and `X` is (n, d). `y` holds n labels in 0…K−1, or
+    (n, K) probabilities. `offset`, of shape (n, K), is added to the logits. Any other label, a
+    row of `y` that is no distribution, or a negative weight, gives NaN.
     """
-    return loss_and_grad(theta, X, y, lam, sample_weight=sample_weight)[0]
+    return loss_and_grad(theta, X, y, lam, sample_weight=sample_weight, offset=offset)[0]
 
 
 @keep_wide_labels
@@ -94,23 +100,24 @@ def grad(
     lam: ArrayLike = 0.0,
     *,
     sample_weight: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
 ) -> Theta:
     """The gradient of `loss`, written by hand, in the structure of `theta`."""
-    return loss_and_grad(theta, X, y, lam, sample_weight=sample_weight)[1]
+    return loss_and_grad(theta, X, y, lam, sample_weight=sample_weight, offset=offset)[1]
 
 
 @jax.jit
-def predict_proba(theta: Theta, X: ArrayLike) -> Float[Array, "n K"]:
+def predict_proba(
+    theta: Theta, X: ArrayLike, *, offset: ArrayLike | None = None
+) -> Float[Array, "n K"]:
     """Each row's probability of each class."""
-    matrix, design = _aligned(theta, X)
-    return jax.nn.softmax(design.logits(matrix).T)
+    return jax.nn.softmax(_logits(theta, X, offset).T)
 
 
 @jax.jit
-def predict(theta: Theta, X: ArrayLike) -> Int[Array, " n"]:
+def predict(theta: Theta, X: ArrayLike, *, offset: ArrayLike | None = None) -> Int[Array, " n"]:
     """Each row's most probable class, in 0…K−1."""
-    matrix, design = _aligned(theta, X)
-    return design.logits(matrix).argmax(axis=0)
+    return _logits(theta, X, offset).argmax(axis=0)
 
 
 def stack(theta: Params | ArrayLike, n_features: int) -> Float[Array, "K d+1"]:
@@ -139,23 +146,47 @@ def as_matrix(X: ArrayLike) -> Float[Array, "n d"]:
     return X.astype(jnp.promote_types(X.dtype, jnp.float32))
 
 
-def labels_and_weights(
-    X: Array, y: ArrayLike, sample_weight: ArrayLike | None, n_classes: int
-) -> tuple[Int[Array, " n"], Float[Array, " n"]]:
-    """Integer labels, and weights that sum to one. A bad label or weight makes them all NaN."""
+def row_terms(
+    X: Array,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    offset: ArrayLike | None,
+    n_classes: int,
+) -> tuple[Array, Float[Array, " n"], Array | None]:
+    """Targets, weights and offsets as `Objective` takes them. A bad row makes all weights NaN."""
     y = jnp.asarray(y)
     weights = jnp.ones(len(X), X.dtype) if sample_weight is None else sample_weight
     weights = jnp.asarray(weights, X.dtype)
-    for name, array in ("y", y), ("sample_weight", weights):
-        if array.shape != X.shape[:1] or not len(X):
+    for name, array, most in ("y", y, 2), ("sample_weight", weights, 1):
+        if array.shape[:1] != X.shape[:1] or array.ndim > most or not len(X):
             raise ValueError(f"X has {len(X)} rows, but {name} has shape {array.shape}")
-    codes = y.astype(jnp.int32)
-    valid = (codes == y) & (codes >= 0) & (codes < n_classes) & (weights >= 0)
-    return codes, weights / (weights * jnp.where(valid, 1, jnp.nan)).sum()
+    if y.ndim == 2:
+        targets = _per_class(y, "y", X, n_classes)
+        totals = targets.sum(axis=0)
+        valid = (targets >= 0).all(axis=0) & (abs(totals - 1) <= sum_tolerance(y.dtype))
+        targets /= totals
+    else:
+        targets = y.astype(jnp.int32)
+        valid = (targets == y) & (targets >= 0) & (targets < n_classes)
+    weights /= (weights * jnp.where(valid & (weights >= 0), 1, jnp.nan)).sum()
+    return targets, weights, None if offset is None else _per_class(offset, "offset", X, n_classes)
 
 
-def _aligned(theta: Theta, X: ArrayLike) -> tuple[Float[Array, "K d+1"], Design]:
+def _per_class(values: ArrayLike, name: str, X: Array, n_classes: int) -> Float[Array, "K n"]:
+    values = jnp.asarray(values, X.dtype)
+    if values.shape != (len(X), n_classes):
+        raise ValueError(f"{name} must have shape {(len(X), n_classes)}, not {values.shape}")
+    return values.T
+
+
+def _logits(theta: Theta, X: ArrayLike, offset: ArrayLike | None) -> Float[Array, "K n"]:
+    matrix, X = _aligned(theta, X)
+    logits = Design.plain(X).logits(matrix)
+    return logits if offset is None else logits + _per_class(offset, "offset", X, len(matrix))
+
+
+def _aligned(theta: Theta, X: ArrayLike) -> tuple[Float[Array, "K d+1"], Float[Array, "n d"]]:
     X = as_matrix(X)
     matrix = stack(theta, X.shape[1])
     dtype = jnp.promote_types(matrix.dtype, X.dtype)
-    return matrix.astype(dtype), Design.plain(X.astype(dtype))
+    return matrix.astype(dtype), X.astype(dtype)

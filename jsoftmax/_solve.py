@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
-from jax.custom_derivatives import SymbolicZero
+from jax import Array
+from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from jsoftmax._defaults import MAX_ITER, TOL
-from jsoftmax._pure import Params, as_matrix, keep_wide_labels, labels_and_weights, stack, unstack
+from jsoftmax._design import Dense
+from jsoftmax._pure import Params, as_matrix, keep_wide_labels, row_terms, stack, unstack
 from jsoftmax._solver import loop
 from jsoftmax._solver.implicit import optimum_tangent
-from jsoftmax._solver.plan import make_plan
-from jsoftmax._solver.problem import prepare
+from jsoftmax._solver.plan import Shape, make_plan
+from jsoftmax._solver.problem import Terms, prepare
 from jsoftmax._status import Status
+from jsoftmax._training import penalty_kind
 
 
 class Solution(NamedTuple):
@@ -31,18 +33,8 @@ class Solution(NamedTuple):
     n_iter: Int[Array, ""]
 
 
-class _Fixed(NamedTuple):
-    """The arguments on which the optimum has no derivative."""
-
-    y: Array
-    fit_intercept: Array
-    standardize: Array
-    init: Array | None
-    limits: loop.Limits
-
-
 @keep_wide_labels
-@partial(jax.jit, static_argnames="n_classes")
+@partial(jax.jit, static_argnames=("n_classes", "l1_ratio", "group"))
 def solve(
     X: ArrayLike,
     y: ArrayLike,
@@ -51,6 +43,10 @@ def solve(
     n_classes: int,
     fit_intercept: bool = True,
     sample_weight: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    l1_ratio: float = 0.0,
+    group: bool = False,
+    penalty_factor: ArrayLike | None = None,
     standardize: bool = False,
     init: Params | ArrayLike | None = None,
     tol: ArrayLike = TOL,
@@ -58,9 +54,10 @@ def solve(
 ) -> Solution:
     """Minimise `loss` to a gap of `tol`, in the precision of `X` (at least float32).
 
-    Works under `jit` and `vmap`, and under `grad` with respect to `X`, `lam` and `sample_weight`.
-    `y` holds labels in 0…n_classes−1. Bad values cannot raise under `jit`: they give NaN
-    parameters and the status `INVALID`.
+    The arguments are those of `fit`, but `y` holds labels in 0…n_classes−1, or probabilities.
+    Works under `jit` and `vmap`. With `l1_ratio=0` it works under `grad` too, with respect to
+    `X`, `lam`, `sample_weight`, `offset`, `penalty_factor` and probabilities in `y`. Bad values
+    cannot raise under `jit`: they give NaN parameters and the status `INVALID`.
     """
     X = as_matrix(X)
     if n_classes < 2:
@@ -70,41 +67,45 @@ def solve(
     start = None if init is None else stack(init, X.shape[1]).astype(X.dtype)
     if start is not None and len(start) != n_classes:
         raise ValueError(f"init has {len(start)} classes, but n_classes is {n_classes}")
-    y, weights = labels_and_weights(X, y, sample_weight, n_classes)
+    n, d = X.shape
+    factors = jnp.asarray(jnp.ones(d) if penalty_factor is None else penalty_factor, X.dtype)
+    if factors.shape != (d,):
+        raise ValueError(f"penalty_factor must have shape {(d,)}, not {factors.shape}")
+    shape = Shape(n, d, n_classes, None, penalty_kind(l1_ratio, group), penalty_factor is None)
+    flags = jnp.asarray(fit_intercept), jnp.asarray(standardize), jnp.asarray(l1_ratio, X.dtype)
+    terms = Terms(*row_terms(X, y, sample_weight, offset, n_classes), *flags, factors)
     lam = jnp.asarray(lam, X.dtype)
+    lam = jnp.where((lam < 0) | (factors < 0).any(), jnp.nan, lam)
     limits = loop.Limits(jnp.asarray(tol, X.dtype), jnp.asarray(max_iter, jnp.int32))
-    fixed = _Fixed(y, jnp.asarray(fit_intercept), jnp.asarray(standardize), start, limits)
 
-    lam = jnp.where(lam < 0, jnp.nan, lam)
-    theta, value, status, n_iter = _optimum(n_classes, X, weights, lam, lax.stop_gradient(fixed))
+    theta, value, status, n_iter = _optimum(shape, X, lam, terms, start, limits)
     return Solution(unstack(theta), value, status == int(Status.CONVERGED), status, n_iter)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _optimum(
-    n_classes: int, X: Array, weights: Array, lam: Array, fixed: _Fixed
+    shape: Shape, X: Array, lam: Array, terms: Terms, init: Array | None, limits: loop.Limits
 ) -> tuple[Array, Array, Array, Array]:
-    plan = make_plan(X.shape[0], X.shape[1], n_classes)
-    problem, coordinates = prepare(
-        X, fixed.y, weights, fixed.fit_intercept, fixed.standardize, in_span=plan.in_span
-    )
-    if fixed.init is None:
-        theta = loop.cold_theta(plan, problem)
-    else:
-        theta = coordinates.from_original(fixed.init)
-    state = loop.minimise(plan, problem, fixed.limits, loop.start(plan, problem, lam, theta))
+    plan = make_plan(shape)
+    problem, coordinates = prepare(plan, Dense(X), terms)
+    theta = loop.cold_theta(plan, problem) if init is None else coordinates.from_original(init)
+    state = loop.minimise(plan, problem, limits, loop.start(plan, problem, lam, theta))
     theta = coordinates.to_original(state.point.theta)
     theta = jnp.where(state.status == int(Status.INVALID), jnp.nan, theta)
     return theta, state.point.value, state.status, state.n_iter
 
 
 @partial(_optimum.defjvp, symbolic_zeros=True)
-def _optimum_jvp(n_classes: int, primals: Any, tangents: Any) -> Any:
-    *inputs, fixed = primals
-    result = _optimum(n_classes, *inputs, fixed)
-    moved = [None if isinstance(tangent, SymbolicZero) else tangent for tangent in tangents[:3]]
-    theta_dot, value_dot = optimum_tangent(
-        result[0], inputs, moved, fixed.y, fixed.fit_intercept, fixed.standardize
+def _optimum_jvp(shape: Shape, primals: Any, tangents: Any) -> Any:
+    if shape.penalty != "l2":
+        raise ValueError("solve has a derivative only with l1_ratio=0")
+    result = _optimum(shape, *primals)
+    inputs, moved = (
+        {"X": X, "lam": lam, **terms._asdict()} for X, lam, terms, *_ in (primals, tangents)
     )
-    none = jax.custom_derivatives.zero_from_primal(result[2], symbolic_zeros=True)
-    return result, (theta_dot, value_dot, none, none)
+    moved = {name: t for name, t in moved.items() if not isinstance(t, SymbolicZero | None)}
+    inputs = {name: inputs[name] for name in ("X", "lam", *moved)}
+    dots = [zero_from_primal(part, symbolic_zeros=True) for part in result]
+    if moved:
+        dots[:2] = optimum_tangent(shape, result[0], inputs, moved, primals[2])
+    return result, tuple(dots)

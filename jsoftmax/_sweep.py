@@ -11,6 +11,7 @@ import numpy as np
 
 from jsoftmax._defaults import MAX_ITER, TOL
 from jsoftmax._host.placement import Placed
+from jsoftmax._host.working_set import make_fitter
 from jsoftmax._inputs import as_count
 from jsoftmax._labels import ClassWeight
 from jsoftmax._progress import progress_bar
@@ -39,6 +40,11 @@ def sweep(
     fit_intercept: bool = True,
     sample_weight: Any = None,
     class_weight: ClassWeight = None,
+    classes: Any = None,
+    offset: Any = None,
+    l1_ratio: float = 0.0,
+    group: bool = False,
+    penalty_factor: Any = None,
     standardize: bool = False,
     tol: float = TOL,
     max_iter: int = MAX_ITER,
@@ -53,7 +59,8 @@ def sweep(
         lams: The λ, in any order. By default a grid is chosen from the data and, if there are
             scores, extended and refined around the best.
         cv: A number of stratified folds, a scikit-learn splitter, or (train, held-out) row pairs.
-        validation: `(X, y)`, `(X, y, sample_weight)`, or a fraction of the rows to hold out.
+        validation: `(X, y)`, optionally followed by weights and an offset; or a fraction of the
+            rows to hold out.
         groups: A group for each row. No group is split between training and held-out rows.
         metric: "log_loss", "accuracy", "balanced_accuracy", "macro_f1", "top_5" for any k, or
             a function `metric(y, proba, sample_weight=w)`.
@@ -69,7 +76,7 @@ def sweep(
         ConvergenceWarning: If any fit has not converged.
         UserWarning: If the best of the given λ is the smallest or the largest.
     """
-    settings = Settings(fit_intercept, standardize, tol, max_iter)
+    settings = Settings(fit_intercept, standardize, l1_ratio, group, tol, max_iter)
     scorer = Scorer.of(metric, greater_is_better)
     if rule not in ("best", "one_se"):
         raise ValueError(f"rule must be 'best' or 'one_se', not {rule!r}")
@@ -78,7 +85,9 @@ def sweep(
     if groups is not None and cv is None and not isinstance(validation, numbers.Real):
         raise ValueError("groups need cv, or a fraction as validation")
     given = None if lams is None else grid.as_grid(lams)
-    data = TrainingSet.checked(X, y, sample_weight, class_weight, schema)
+    data = TrainingSet.checked(
+        X, y, sample_weight, class_weight, classes, offset, penalty_factor, schema
+    )
     folds = [] if cv is None else make_folds(data, cv, groups, seed)
     if isinstance(validation, numbers.Real):
         folds, validation = hold_out(data, float(validation), groups, seed), None
@@ -86,11 +95,13 @@ def sweep(
 
     scored = bool(folds or held_out)
     first = grid.default_grid(data, standardize, 2.5 if scored else 4.5) if given is None else given
+    placed = Placed(data, settings, first)
+    if given is None and l1_ratio:
+        top = make_fitter(data, settings, placed, data.weights()).zeroing_lam()
+        first = grid.sparse_grid(top, 2 if scored else 3)
     first = np.unique(first)[::-1]
-    if width is None:
-        width = grid.default_width(first, data)
-    lanes = min(as_count(width, "width"), len(first))
-    placed = Placed(data.X, len(data.classes), tol, first)
+    width = grid.default_width(first, data) if width is None else as_count(width, "width")
+    lanes = min(width, len(first))
     search = Search(data, settings, placed, scorer, folds, held_out)
 
     with progress_bar("sweep", progress) as show:
@@ -108,7 +119,7 @@ def sweep(
         if given is None and scored:
             while len(more := grid.extension(result.lams, _losses(result))):
                 result = run(more)
-            result = run(grid.refinement(result.lams[_losses(result).argmin()]))
+            result = run(grid.refinement(result.lams, _losses(result)))
 
     _warn_of_failures(result)
     if given is not None and scored:

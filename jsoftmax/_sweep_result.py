@@ -74,6 +74,7 @@ class SweepResult:
                 "lam": model.lam,
                 **{name: float(values[i]) for name, values in scores.items() if values is not None},
                 "objective": model.objective,
+                **({"non_zeros": int(np.count_nonzero(model.coef))} if model.l1_ratio else {}),
                 "n_iter": model.n_iter,
                 "status": str(self.statuses[i]),
                 **({} if best is None else {"chosen": i == best}),

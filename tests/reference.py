@@ -5,7 +5,7 @@ from scipy.special import logsumexp, softmax
 
 
 def objective(coef, intercept, X, y, lam, weights=None, factors=1.0):
-    X, coef = np.asarray(X, np.float64), np.asarray(coef, np.float64)
+    X, coef = X.astype(np.float64), np.asarray(coef, np.float64)
     logits = X @ coef.T + np.asarray(intercept, np.float64)
     losses = logsumexp(logits, axis=1) - logits[np.arange(len(y)), y]
     return np.average(losses, weights=weights) + lam / 2 * (factors * coef**2).sum()

@@ -173,3 +173,20 @@ def test_ctrl_c_keeps_the_finished_lams(folder):
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 128 + signal.SIGINT
     assert [row["lam"] for row in json.loads(done.stdout)["results"]] == [1]
+
+
+def test_penalties_soft_labels_and_offsets(cli):
+    soft, offset = 0.8 * np.eye(3)[y] + 0.2 / 3, np.random.default_rng(0).standard_normal((120, 3))
+    np.save("soft.npy", soft)
+    np.save("offset.npy", offset)
+    terms = "--soft-labels soft.npy --offset offset.npy --l1-ratio 1 --group --penalty-factor b 0"
+    options = {"l1_ratio": 1, "group": True, "penalty_factor": {1: 0}}
+    expected = js.fit(X, soft, 0.1, offset=offset, **options)
+    for command in "train data.csv --lam 0.1", "sweep data.csv --lams 0.1 --plot path.png":
+        facts = json.loads(cli(f"{command} {terms} -o model --json").out)
+        assert_allclose(facts["objective"], expected.objective, rtol=1e-6)
+        assert facts["non_zeros"] == np.count_nonzero(expected.coef) < 18
+    scores = json.loads(cli("evaluate model data.csv --offset offset.npy --json").out)
+    assert scores["accuracy"] == facts["train_accuracy"] == expected.score(X, y, offset=offset)
+    np.save("offset.npy", offset[1:])
+    assert "fewer rows" in cli("predict model new.csv --offset offset.npy", 1).err

@@ -5,8 +5,10 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import jsoftmax as js
 
@@ -53,3 +55,12 @@ def test_the_classic_exercise(data_dir, tmp_path, monkeypatch):
     command = ["-m", "jsoftmax", "train", data_dir / "mnist", "--lam=5e-4", "--no-intercept"]
     facts = json.loads(subprocess.check_output([sys.executable, *command, "--json"]))
     assert (round(facts["objective"], 6), facts["test_accuracy"]) == (0.313032, 0.9234)
+
+
+def test_sparse_text_reaches_the_optimum(data_dir):
+    table = pd.read_csv(data_dir / "banking77" / "train.csv")
+    X = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(table.text)
+    model = js.fit(X, table.category, 1e-5)
+    codes = np.searchsorted(model.classes, table.category.tolist())
+    value = reference.objective(model.coef, model.intercept, X, codes, 1e-5)
+    assert abs(reference.gap(value, 0.5121098223)) <= 1e-6

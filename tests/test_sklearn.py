@@ -1,6 +1,5 @@
 """The estimators against scikit-learn's own, solved tightly."""
 
-import inspect
 import subprocess
 import sys
 import warnings
@@ -94,7 +93,6 @@ def test_two_rows_carry_the_penalty_of_one(r):
     assert ours == pytest.approx(5 / 40 * (r * 4 + (1 - r) * 10 / 2))
 
 
-@pytest.mark.skipif("l1_ratio" not in inspect.signature(js.fit).parameters, reason="fit has no L1")
 @pytest.mark.parametrize("K", [2, 3])
 @pytest.mark.parametrize("l1_ratio", [0.4, 1.0])
 def test_the_elastic_net_is_that_of_logistic_regression(K, l1_ratio):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,14 +13,16 @@ from jsoftmax._host.placement import Placed, pad
 from jsoftmax._model import Model
 from jsoftmax._solver import loop
 from jsoftmax._solver.plan import make_plan
+from jsoftmax._solver.problem import Terms
 from jsoftmax._status import Status
 from jsoftmax._training import Settings, TrainingSet
 
 # Told the number of iterations so far and the estimated gap.
 Report = Callable[[int, float], None]
 
-_WORK_PER_CALL = 3e10  # about a tenth of a second, after which Ctrl-C is seen
+_WORK_PER_CALL = 8e10  # about a third of a second, after which Ctrl-C is seen
 _PATIENCE = 150  # iterations, before a stronger preconditioner is worth compiling
+_HUGE_LAM = 1e18
 _FINAL = (Status.CONVERGED, Status.MAX_ITER, Status.SEPARABLE)
 
 
@@ -30,8 +33,7 @@ class Fitter:
         self, data: TrainingSet, settings: Settings, placed: Placed, weights: np.ndarray
     ) -> None:
         self._data, self._settings, self._placed, self._weights = data, settings, placed, weights
-        shape = placed.rows, data.X.shape[1], len(data.classes)
-        self._plan, self._hard_plan = make_plan(*shape), make_plan(*shape, hard=True)
+        self._plan, self._hard_plan = make_plan(placed.shape), make_plan(placed.shape, hard=True)
         self._dtype: type = placed.first_dtype
         self._prepare()
 
@@ -42,19 +44,17 @@ class Fitter:
         return sum(array.nbytes for array in jax.tree.leaves(held))
 
     def fit(
-        self, lams: np.ndarray, init: np.ndarray | None, report: Report
+        self, lams: np.ndarray, init: np.ndarray | None, report: Report, max_iter: int | None = None
     ) -> tuple[list[Model], np.ndarray]:
         """Fit these λ side by side, from parameters of shape (lanes, K, d + 1) if given.
 
         Returns the models and their (lanes, K, n) logits, for rows without weight too.
         """
-        data = self._data
-        if init is None:
-            init = np.full((len(lams), len(data.classes), data.X.shape[1] + 1), np.nan)
+        data, init = self._data, self._cold(len(lams)) if init is None else init
         values: list[list[float]] = [[] for _ in lams]
         while True:
             with jax.enable_x64(True):
-                state = self._run(lams, init, values, report)
+                state = self._run(lams, init, values, report, max_iter or self._settings.max_iter)
                 theta, objective = programs.finish(self._problem, self._coordinates, state)
             init, status = np.array(theta, ndmin=3), np.array(state.status, ndmin=1)
             if np.isin(status, _FINAL).all() or not self._strengthen():
@@ -67,6 +67,8 @@ class Fitter:
                 intercept=init[i, :, -1].copy(),
                 classes=data.classes,
                 lam=float(lam),
+                l1_ratio=float(self._settings.l1_ratio),
+                group=bool(self._settings.group),
                 status=Status(status[i]),
                 n_iter=len(values[i]),
                 objective=float(np.array(objective, ndmin=1)[i]),
@@ -75,25 +77,49 @@ class Fitter:
             )
             for i, lam in enumerate(lams)
         ]
-        return models, np.array(state.point.logits, ndmin=3, copy=None)[:, :, : len(data.X)]
+        return models, np.array(state.point.logits, ndmin=3, copy=None)[:, :, : len(data.codes)]
+
+    def zeroing_lam(self) -> float:
+        """The smallest λ at which the penalty keeps every penalised coefficient at zero."""
+        (model,), _ = self.fit(np.array([_HUGE_LAM]), None, lambda *_: None)
+        return float(self.pulls(np.column_stack([model.coef, model.intercept])).max())
+
+    def pulls(self, theta: np.ndarray) -> np.ndarray:
+        """For each penalised feature that `theta` leaves out, the λ at which it would come in."""
+        with jax.enable_x64(True):
+            return np.array(programs.pulls(self._problem, self._coordinates, theta), np.float64)
+
+    def _cold(self, lanes: int) -> np.ndarray:
+        shape = self._placed.shape
+        return np.full((lanes, shape.n_classes, shape.d + 1), np.nan)
 
     def _prepare(self) -> None:
+        data, settings, rows, dtype = self._data, self._settings, self._placed.shape.n, self._dtype
+        terms: list[Any] = [
+            pad(data.codes, rows, np.int32) if data.soft is None else pad(data.soft, rows, dtype).T,
+            pad(self._weights, rows, dtype),
+            None if data.offset is None else pad(data.offset, rows, dtype).T,
+            np.bool_(settings.fit_intercept),
+            np.bool_(settings.standardize),
+            dtype(settings.l1_ratio),
+            data.penalty_factor.astype(dtype),
+        ]
         with jax.enable_x64(True):
             self._problem, self._coordinates, self._preconditioner = programs.prepare(
-                self._plan,
-                self._placed.get(self._dtype),
-                pad(self._data.codes, self._placed.rows, np.int32),
-                pad(self._weights, self._placed.rows, self._dtype),
-                bool(self._settings.fit_intercept),
-                bool(self._settings.standardize),
+                self._plan, self._placed.get(dtype), Terms(*terms)
             )
 
     def _run(
-        self, lams: np.ndarray, init: np.ndarray, values: list[list[float]], report: Report
+        self,
+        lams: np.ndarray,
+        init: np.ndarray,
+        values: list[list[float]],
+        report: Report,
+        max_iter: int,
     ) -> loop.State:
         """Run the loop's phases until all lanes end; add each iteration's objective to `values`."""
         plan, problem, lanes = self._plan, self._problem, len(lams)
-        left = min(self._settings.max_iter - max(map(len, values)), 2**30)
+        left = min(max_iter - max(map(len, values)), 2**30)
         limits = loop.Limits(*jax.device_put((self._dtype(self._settings.tol), np.int32(left))))
         most = np.int32(np.clip(_WORK_PER_CALL / (plan.step_cost * lanes), 1, loop.MOST_STEPS))
         lane = slice(None) if lanes > 1 else 0  # a single λ needs no vmap
@@ -115,7 +141,7 @@ class Fitter:
                 seen = n_iter
                 report(max(map(len, values)), float(np.array(state.gap).max()))
             else:
-                state = programs.confirm(problem, limits, state, pre)
+                state = programs.confirm(plan, problem, limits, state, pre)
         return state
 
     def _out_of_depth(self, n_iter: int) -> bool:

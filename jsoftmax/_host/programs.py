@@ -6,39 +6,33 @@ from functools import partial
 
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
+from jsoftmax._design import Matrix
 from jsoftmax._host.compiler import compiled
 from jsoftmax._solver import loop
 from jsoftmax._solver import problem as problems
+from jsoftmax._solver.line_search import Point
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.preconditioner import Preconditioner
-from jsoftmax._solver.problem import Coordinates, Problem
+from jsoftmax._solver.problem import Coordinates, Problem, Terms
 
 refresh = compiled(loop.refresh, static_argnames="plan", donate_argnames=("state", "old"))
 descend = compiled(loop.descend, static_argnames="plan", donate_argnames="state")
-confirm = compiled(loop.confirm, donate_argnames="state")
+confirm = compiled(loop.confirm, static_argnames="plan", donate_argnames="state")
 
 
-def prepare(
-    plan: Plan, X: Array, y: ArrayLike, weights: ArrayLike, fit_intercept: bool, standardize: bool
-) -> tuple[Problem, Coordinates, Preconditioner]:
+def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates, Preconditioner]:
     """The problem, its coordinates and a blank preconditioner."""
-    problem, coordinates, blank = _prepare(plan, X, y, weights, fit_intercept, standardize)
-    return problem if plan.in_span else _with_rows(problem, X), coordinates, blank
+    problem, coordinates, blank = _prepare(plan, X, terms)
+    return problem if plan.in_span else problem.with_design(X=X), coordinates, blank
 
 
 @partial(compiled, static_argnames="plan")
-def _prepare(plan: Plan, *args: Array) -> tuple[Problem, Coordinates, Preconditioner]:
-    problem, coordinates = problems.prepare(*args, in_span=plan.in_span)
+def _prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates, Preconditioner]:
+    problem, coordinates = problems.prepare(plan, X, terms)
     blank = Preconditioner.blank(plan, problem)
     # A compiled function returns copies, so `X` is left out here and put back by the caller.
-    return problem if plan.in_span else _with_rows(problem, args[0][:0]), coordinates, blank
-
-
-def _with_rows(problem: Problem, X: Array) -> Problem:
-    design = problem.objective.design._replace(X=X)
-    return problem._replace(objective=problem.objective._replace(design=design))
+    return problem if plan.in_span else problem.with_design(X=None), coordinates, blank
 
 
 @partial(compiled, static_argnames="plan")
@@ -60,3 +54,12 @@ def finish(problem: Problem, coordinates: Coordinates, state: loop.State) -> tup
         return coordinates.to_original(theta), problem.objective.value(theta, logits, lam)[0]
 
     return loop.each_lane(one, state.lam)(state.point.theta, state.point.logits, state.lam)
+
+
+@compiled
+def pulls(problem: Problem, coordinates: Coordinates, theta: Array) -> Array:
+    """The size of the loss's gradient along each feature, over the weight of its penalty."""
+    theta = coordinates.from_original(theta).astype(problem.variance.dtype)
+    gradient = Point.at(problem.objective, theta, jnp.zeros((), theta.dtype)).gradient
+    penalty = problem.objective.penalty
+    return jnp.where(penalty.l1 > 0, penalty.sizes(gradient).max(axis=0) / penalty.l1, 0)[:-1]

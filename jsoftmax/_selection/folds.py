@@ -32,7 +32,7 @@ def make_folds(data: TrainingSet, cv: Any, groups: Any, seed: int) -> list[Fold]
             cv = cv.split(data.X, data.classes[data.codes], groups)
         elif groups is not None:
             raise ValueError("groups have no effect on folds that are given as index pairs")
-        folds = [_as_fold(pair, len(data.X), number) for number, pair in enumerate(cv)]
+        folds = [_as_fold(pair, len(data.codes), number) for number, pair in enumerate(cv)]
     return _checked(folds, data)
 
 
@@ -48,9 +48,11 @@ def _deal(data: TrainingSet, groups: Any, shares: np.ndarray, seed: int) -> np.n
     """Each row's part, with each class spread over the parts by `shares`; −1 without weight."""
     rng = np.random.default_rng(seed)
     used = np.flatnonzero(data.sample_weight)
-    codes, part = data.codes[used], np.full(len(data.X), -1)
+    codes, part = data.codes[used], np.full(len(data.codes), -1)
     if groups is not None:
-        group = np.unique(as_labels(groups, len(data.X), "groups")[used], return_inverse=True)[1]
+        group = np.unique(as_labels(groups, len(data.codes), "groups")[used], return_inverse=True)[
+            1
+        ]
         part[used] = _deal_groups(group, codes, shares, rng)[group]
     elif len(used) < len(shares):
         raise ValueError(f"{len(shares)} folds need as many rows, but there are {len(used)}")

@@ -7,10 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jsoftmax._inputs import as_array, as_numbers
+from jsoftmax._inputs import as_array, as_numbers, is_sparse
 from jsoftmax._training import TrainingSet
 
-_STEP = 10**0.5  # between neighbours in the default grid
 _MOST_DECADES = 20
 _MOST_LAMS = 10_000
 
@@ -33,16 +32,22 @@ def default_grid(data: TrainingSet, standardize: bool, decades: float) -> np.nda
     The grid ends this many decades below the median variance, or lower for the smaller columns.
     """
     used = np.flatnonzero(data.sample_weight)
-    variances = data.X[used[:: -(-len(used) // 1024)]].astype(np.float64).var(axis=0)
+    rows = data.X[used[:: -(-len(used) // 1024)]].astype(np.float64)
+    variances = rows.power(2).mean(axis=0) if is_sparse(rows) else rows.var(axis=0)
     powers = [0] if standardize or not variances.any() else np.log10(variances[variances > 0])
     small, median, large = np.quantile(powers, [0.25, 0.5, 0.75], method="nearest")
     last = min(median - decades, max(small - 1, median - 8))
     return 10 ** (np.arange(np.ceil(2 * min(large, median + 4)) + 1, 2 * last, -1) / 2)
 
 
+def sparse_grid(zeroing_lam: float, decades: float) -> np.ndarray:
+    """Quarter-decades downwards from the λ that zeroes every coefficient."""
+    return (1.0001 * zeroing_lam or 1) * 10 ** -np.arange(0, decades + 0.1, 0.25)
+
+
 def extension(lams: np.ndarray, losses: np.ndarray) -> np.ndarray:
     """More λ beyond the edge of a descending grid, if the best lies there and is still gaining."""
-    best, beyond = losses.argmin(), _STEP ** np.arange(1, 3)
+    best, beyond = losses.argmin(), (lams[0] / lams[1]) ** np.arange(1, 3)
     if lams[0] > lams[-1] * 10**_MOST_DECADES:
         return np.empty(0)
     if best >= len(lams) - 2 and losses[-3] - losses[-1] > -1e-3 * abs(losses[best]):
@@ -51,9 +56,10 @@ def extension(lams: np.ndarray, losses: np.ndarray) -> np.ndarray:
     return lams[0] * beyond[::-1] if best == 0 and losses[1] - losses[0] > 1e-4 else np.empty(0)
 
 
-def refinement(best: float) -> np.ndarray:
-    """The λ halfway to the neighbours of the best."""
-    return best * _STEP ** np.array([0.5, -0.5])
+def refinement(lams: np.ndarray, losses: np.ndarray) -> np.ndarray:
+    """The λ halfway from the best of a descending grid to its neighbours."""
+    best = int(losses.argmin())
+    return np.sqrt(lams[best] * np.delete(lams[max(best - 1, 0) : best + 2], min(best, 1)))
 
 
 def default_width(lams: np.ndarray, data: TrainingSet) -> int:

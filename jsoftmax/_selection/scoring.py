@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jsoftmax._inputs import as_weights, check_finite
-from jsoftmax._labels import as_labels, encode
+from jsoftmax._inputs import as_table, as_weights, check_finite
+from jsoftmax._labels import Targets, as_targets
 from jsoftmax._metrics import Metric, named_metric, softmax
 from jsoftmax._model import as_model_features
 from jsoftmax._training import TrainingSet
@@ -19,15 +19,22 @@ _JACKKNIFE_GROUPS = 10
 class Rows(NamedTuple):
     """The labels and weights of some rows to score."""
 
-    labels: np.ndarray
-    codes: np.ndarray
+    targets: Targets
     weights: np.ndarray
 
     @classmethod
     def of(cls, data: TrainingSet, index: np.ndarray) -> Rows:
         """These rows of the training set."""
-        codes = data.codes[index]
-        return cls(data.classes[codes], codes, data.sample_weight[index])
+        targets = Targets(data.classes[data.codes], data.codes, data.soft)
+        return cls(targets.take(index), data.sample_weight[index])
+
+
+class ValidationSet(NamedTuple):
+    """Rows from outside the training set."""
+
+    X: Any
+    rows: Rows
+    offset: np.ndarray | None
 
 
 class Scorer(NamedTuple):
@@ -67,23 +74,30 @@ class Scorer(NamedTuple):
         return float(np.std(scores) * np.sqrt(groups - 1))
 
     def _score(self, rows: Rows, proba: np.ndarray) -> float:
+        labels, codes, soft = rows.targets
         if self.function is None:
-            return self.metric.score(rows.codes, proba, rows.weights)
-        score = float(self.function(rows.labels, proba.T, sample_weight=rows.weights))
+            y = soft if soft is not None and self.metric.name == "log_loss" else codes
+            return self.metric.score(y, proba, rows.weights)
+        y = labels if soft is None else soft
+        score = float(self.function(y, proba.T, sample_weight=rows.weights))
         if not np.isfinite(score):
             raise ValueError(f"the metric {self.metric.name} returned {score}")
         return score
 
 
-def as_validation_set(validation: Any, data: TrainingSet) -> tuple[np.ndarray, Rows]:
-    """The checked features and rows of `(X, y)` or `(X, y, sample_weight)`."""
-    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
-        raise TypeError("validation must be a fraction, (X, y) or (X, y, sample_weight)")
-    X, y, weights = (*validation, None)[:3]
+def as_validation_set(validation: Any, data: TrainingSet) -> ValidationSet:
+    """Check `(X, y)`, `(X, y, sample_weight)` or `(X, y, sample_weight, offset)`."""
+    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3, 4):
+        raise TypeError("validation must be a fraction, or (X, y) with optional weights and offset")
+    X, y, weights, offset = (*validation, None, None)[:4]
     X = as_model_features(X, data.schema, "the validation X")
-    if not len(X):
+    if not (n := X.shape[0]):
         raise ValueError("the validation X has no rows")
     check_finite(X, "the validation X")
-    labels = as_labels(y, len(X), "the validation y")
-    codes = encode(labels, data.classes, "the validation y")
-    return X, Rows(labels, codes, as_weights(weights, len(X), "the validation sample_weight"))
+    if offset is not None:
+        offset = as_table(offset, "the validation offset", (n, len(data.classes)), signed=True)
+    elif data.offset is not None:
+        raise ValueError("training has an offset, so the validation rows need one too")
+    targets = as_targets(y, n, data.classes, "the validation y")
+    weights = as_weights(weights, n, "the validation sample_weight")
+    return ValidationSet(X, Rows(targets, weights), offset)

@@ -9,10 +9,11 @@ import numpy as np
 
 from jsoftmax._host.fitter import Fitter, Report
 from jsoftmax._host.placement import Placed
+from jsoftmax._host.working_set import make_fitter
 from jsoftmax._model import Model, logit_blocks
 from jsoftmax._selection.folds import Fold
 from jsoftmax._selection.path import warm_start
-from jsoftmax._selection.scoring import Rows, Scorer
+from jsoftmax._selection.scoring import Rows, Scorer, ValidationSet
 from jsoftmax._status import Status
 from jsoftmax._training import Settings, TrainingSet
 
@@ -47,7 +48,7 @@ class Search:
     placed: Placed
     scorer: Scorer
     folds: list[Fold]
-    validation: tuple[np.ndarray, Rows] | None
+    validation: ValidationSet | None
     entries: dict[float, Entry] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -74,7 +75,7 @@ class Search:
         fitter = path.fitter
         if fitter is None:
             weights = self.data.weights(self._copies(path.fold))
-            fitter = Fitter(self.data, self.settings, self.placed, weights)
+            fitter = make_fitter(self.data, self.settings, self.placed, weights)
         init = np.stack([warm_start(path.models, lam) for lam in lanes]) if path.models else None
         models, logits = fitter.fit(lanes, init, report)
         path.models += models[:count]
@@ -82,24 +83,24 @@ class Search:
         return logits
 
     def _copies(self, fold: Fold | None) -> np.ndarray:
-        n = len(self.data.X)
+        n = len(self.data.codes)
         return np.bincount(fold.train, minlength=n) if fold else np.ones(n, int)
 
     def _score(
         self, fold: Fold | None, model: Model, logits: np.ndarray
     ) -> tuple[float, float, float]:
         """The held-out score, the training score, and the first's standard error if it is alone."""
-        train = fold.train if fold else np.arange(len(self.data.X))
+        train = fold.train if fold else np.arange(len(self.data.codes))
         seen = Rows.of(self.data, train)
         if fold:
             # A class that this fold lacks gets no chance, whatever its intercept had sunk to.
-            absent = np.bincount(seen.codes, seen.weights, len(logits)) == 0
+            absent = self.data.class_totals(self.data.sample_weight * self._copies(fold)) == 0
             rows = Rows.of(self.data, fold.held_out)
             unseen = np.where(absent[:, None], -np.inf, logits.take(fold.held_out, axis=1))
         else:
             assert self.validation
-            X, rows = self.validation
-            unseen = np.hstack([block for _, block in logit_blocks(X, model.coef, model.intercept)])
+            X, rows, offset = self.validation
+            unseen = np.hstack([block for _, block in logit_blocks(model, X, offset)])
         error = self.scorer.standard_error(rows, unseen) if len(self.folds) < 2 else np.nan
         return (
             self.scorer.score(rows, unseen),

@@ -9,15 +9,11 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from jsoftmax._design import matmul
-from jsoftmax._objective import penalised, sum_classes
+from jsoftmax._objective import sum_classes
 from jsoftmax._solver.cholesky import whiten
 from jsoftmax._solver.plan import Plan
-from jsoftmax._solver.problem import Problem
-from jsoftmax._solver.sampling import Sample
-
-# Curvature added along each unpenalised feature, as a share of its variance. It bounds the steps
-# of a class that has run out of rows to fit.
-DAMPING = 1e-13
+from jsoftmax._solver.problem import DAMPING, Problem
+from jsoftmax._solver.sampling import sampled_gram, sampled_hessian
 
 
 class Factored(NamedTuple):
@@ -53,27 +49,17 @@ def full(
     Returns the preconditioner and the factor by which it may overstate the curvature.
     """
     objective, K, width = problem.objective, plan.n_classes, len(problem.mean_square)
-    proba, curvature = objective.proba(error), objective.curvature(error)
-    mass = curvature.sum(axis=1, keepdims=True)
-    importance = sum_classes(curvature / jnp.sqrt(mass + DAMPING)) * problem.leverage
-
-    def rows(index: Array) -> Array:
-        scaled = (proba[:, index] * jnp.sqrt(objective.weights[index])).T
-        return (scaled[:, :, None] * objective.design.rows(index)[:, None, :]).reshape(
-            -1, K * width
-        )
-
-    # The Hessian is a graph Laplacian over the classes with Σ w pₖ pₗ x xᵀ on edge (k, l).
-    # Summing the edges avoids the cancellation in pₖ − pₖ².
     same = jnp.eye(K, dtype=error.dtype)[:, None, :, None]
-    edges = Sample.of(importance, size).gram(rows, K * width, plan.sample)
-    edges = edges.reshape(K, width, K, width) * (1 - same)
-    ridge = jnp.diag(_ridge(problem, lam))[None, :, None, :]
-    hessian = same * edges.sum(axis=2, keepdims=True) - edges + (same - 1 / K) * ridge
+    ridge = jnp.diag(problem.ridge(lam))[None, :, None, :]
+    hessian = sampled_hessian(plan, problem, error, size) + (same - 1 / K) * ridge
 
-    moving = jnp.arange(K - 1) + (jnp.arange(K - 1) >= jnp.argmax(mass))
+    moving = jnp.arange(K - 1) + (
+        jnp.arange(K - 1) >= jnp.argmax(objective.curvature(error).sum(axis=1))
+    )
     factor, lost = whiten(hessian[moving][:, :, moving].reshape((K - 1) * width, -1))
-    return Factored(same[moving, 0, :, 0], factor[None]), _slack(lost, lam)
+    return Factored(same[moving, 0, :, 0], factor[None]), _slack(
+        lost, lam * objective.penalty.convexity
+    )
 
 
 def blocks(
@@ -83,29 +69,25 @@ def blocks(
 
     If the classes are `alike`, as at a cold start, one block serves all directions.
     """
-    objective = problem.objective
-    directions, curvatures, coupling = _directions(plan, problem, error, lam)
+    convexity = lam * problem.objective.penalty.convexity
+    directions, curvatures, coupling = _directions(plan, problem, error, convexity)
     # That one block is for the way ahead, on which the curvature falls several times over.
     curvatures = jnp.where(alike, sum_classes(curvatures) / (8 * len(curvatures)), curvatures)
     lengths = (directions**2).sum(axis=1) - directions.sum(axis=1) ** 2 / plan.n_classes
 
     def build(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        curvature, root = curvatures[i], jnp.sqrt(curvatures[i])
         # The trace over λ bounds the number of directions in which the rows outweigh the ridge.
-        needed = 4 * (curvature * problem.square_norms).sum() / lam
-        sample = Sample.of(curvature * problem.leverage, jnp.fmin(size, 256 + needed))
-        gram = sample.gram(
-            lambda index: objective.design.rows(index) * root[index, None],
-            len(problem.mean_square),
-            plan.sample,
-        )
-        factor, lost = whiten(gram + jnp.diag(lengths[i] * _ridge(problem, lam)))
+        needed = 4 * (curvatures[i] * problem.square_norms).sum() / convexity
+        gram = sampled_gram(plan, problem, curvatures[i], jnp.fmin(size, 256 + needed))
+        factor, lost = whiten(gram + jnp.diag(lengths[i] * problem.ridge(lam)))
         return carry[0].at[i].set(factor), jnp.maximum(carry[1], lost)
 
     built = jnp.where(alike, 1, plan.rank)
     factors, lost = lax.fori_loop(0, built, build, (old.factors, jnp.zeros_like(lam)))
     factors = lax.fori_loop(built, plan.rank, lambda i, f: f.at[i].set(f[0]), factors)
-    return Factored(directions, factors), jnp.where(alike, jnp.inf, coupling * _slack(lost, lam))
+    return Factored(directions, factors), jnp.where(
+        alike, jnp.inf, coupling * _slack(lost, convexity)
+    )
 
 
 def _directions(
@@ -135,19 +117,16 @@ def _directions(
 
     eps = jnp.finfo(error.dtype).eps
     # Taken about the label's own entry, the variance is exact for rows that are almost certain.
-    mean, own = matmul(clusters, error), clusters[:, problem.objective.y]
-    variance = weights * (matmul(clusters**2, error) - 2 * own * mean - mean**2)
+    targets = problem.objective.targets(K)
+    mean, own = matmul(clusters, error), matmul(clusters, targets)
+    spread = matmul(clusters**2, targets) - own**2 if problem.objective.y.ndim == 2 else 0
+    variance = weights * (spread + matmul(clusters**2, error) - 2 * own * mean - mean**2)
     variance = jnp.maximum(variance, 0) + 100 * eps * matmul(clusters**2, curvature)
     # The floor under that variance, which keeps rounding from steering, may overstate too.
     trace = (curvature * problem.square_norms).sum(axis=1).max()
     floor = 100 * eps / jnp.fmax(jnp.maximum(values[0] - 10 * eps, lam / trace), eps**2)
     coupling = (1 + floor) / jnp.clip(values[extra], eps, 1)
     return jnp.vstack([identity, clusters]), jnp.vstack([curvature, variance]), coupling
-
-
-def _ridge(problem: Problem, lam: Array) -> Array:
-    penalty = lam * penalised(jnp.ones_like(problem.variance))
-    return jnp.where(penalty > 0, penalty, DAMPING * problem.variance)
 
 
 def _slack(lost: Array, lam: Array) -> Array:

@@ -6,7 +6,6 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
-from jsoftmax._objective import one_hot
 from jsoftmax._solver.line_search import Point
 from jsoftmax._solver.problem import Problem
 
@@ -32,11 +31,11 @@ def estimate_gap(
     to_come *= jnp.clip(OBJECTIVE_FLOOR / point.value, 1, 10)
     to_come = jnp.where(jnp.isinf(slack), jnp.inf, to_come)
     radius = jnp.sqrt(problem.mean_square[:-1].sum())
-    slope = jnp.linalg.norm(point.gradient[:, :-1]) + radius * jnp.linalg.norm(
-        point.gradient[:, -1]
-    )
+    coef, intercept = point.gradient[:, :-1], point.gradient[:, -1]
+    slope = jnp.linalg.norm(coef) + radius * jnp.linalg.norm(intercept)
     # The bound leaves out the intercept's own share, which `gain` covers.
-    convex = jnp.where(lam > 0, slope**2 / (2 * lam) + 2 * gain, jnp.inf)
+    convexity = lam * problem.objective.penalty.convexity
+    convex = jnp.where(convexity > 0, slope**2 / (2 * convexity) + 2 * gain, jnp.inf)
     return relative(jnp.minimum(jnp.minimum(to_come, convex), point.value), point)
 
 
@@ -51,7 +50,7 @@ def rounding_gap(problem: Problem, point: Point) -> Float[Array, ""]:
 def separated(problem: Problem, point: Point, tol: Array) -> Bool[Array, ""]:
     """Whether some class has been split from all the others, with next to no loss left."""
     objective = problem.objective
-    error = abs(objective.weights * point.error)
-    all_right = (error <= objective.weights / 2).all(axis=1)
-    present = (one_hot(objective.y, len(error)) * objective.weights).sum(axis=1) > 0
-    return (all_right & present & (relative(error.sum(axis=1), point) <= 100 * tol)).any()
+    all_right = ((abs(point.error) < 0.5) | (objective.weights == 0)).all(axis=1)
+    present = (objective.targets(len(point.error)) * objective.weights).sum(axis=1) > 0
+    left = relative(objective.curvature(point.error).sum(axis=1), point)
+    return (all_right & present & (left <= 100 * tol)).any()

@@ -6,57 +6,62 @@ solved by conjugate gradients in the solver's own changed variables. JAX transpo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jsoftmax._design import column_moments
+from jsoftmax._design import Dense
 from jsoftmax._objective import Objective
 from jsoftmax._solver.line_search import Point
-from jsoftmax._solver.plan import make_plan
+from jsoftmax._solver.plan import Shape, make_plan
 from jsoftmax._solver.preconditioner import Preconditioner
-from jsoftmax._solver.problem import prepare
+from jsoftmax._solver.problem import Terms, prepare
 
 _MOST_ITERATIONS = 2000
 
 
 def optimum_tangent(
-    optimum: Array,
-    inputs: Sequence[Array],
-    tangents: Sequence[Array | None],
-    y: Array,
-    fit_intercept: Array,
-    standardize: Array,
+    shape: Shape, optimum: Array, inputs: dict[str, Array], tangents: dict[str, Array], fixed: Terms
 ) -> tuple[Array, Array]:
-    """How the optimum and its objective move when `X`, the weights and λ move by `tangents`."""
-    X, weights, lam = lax.stop_gradient(tuple(inputs))
-    plan = make_plan(X.shape[0], X.shape[1], len(optimum), allow_span=False)
-    problem, _ = prepare(X, y, weights, fit_intercept, standardize, in_span=False)
+    """How the optimum and its objective move when some of the `inputs` move by `tangents`.
+
+    The inputs are `X`, `lam`, and any fields of the terms.
+    """
+
+    def unpack(inputs: dict[str, Array]) -> tuple[Dense, Array, Terms]:
+        fields = {name: value for name, value in inputs.items() if name in Terms._fields}
+        return Dense(inputs["X"]), inputs["lam"], fixed._replace(**fields)
+
+    X, lam, terms = unpack(lax.stop_gradient(inputs))
+    plan = make_plan(shape, allow_span=False)
+    problem, _ = prepare(plan, X, terms)
     # A constant column comes to life as soon as `X` moves, so it is switched back on.
-    design = problem.objective.design
-    scale = jnp.where(design.scale[:-1] > 0, design.scale[:-1], 1)
-    design = design._replace(scale=design.scale.at[:-1].set(scale))
-    problem = problem._replace(objective=problem.objective._replace(design=design))
+    scale = problem.objective.design.scale
+    problem = problem.with_design(scale=scale.at[:-1].set(jnp.where(scale > 0, scale, 1)[:-1]))
+    design, penalty = problem.objective.design, problem.objective.penalty
     theta = design.from_original(optimum)
 
-    def evaluate(theta: Array, X: Array, weights: Array, lam: Array) -> Point:
+    def evaluate(theta: Array, moved: dict[str, Array]) -> Point:
         # The coordinates stand still, so a change of the columns' variances moves the penalty.
-        variance = column_moments(X, weights)[1]
-        penalty = jnp.pad(jnp.where(standardize & (variance > 0), variance * scale**2, 1), (0, 1))
-        return Point.at(Objective(design._replace(X=X), y, weights), theta, lam * penalty)
+        X, lam, terms = unpack(inputs | moved)
+        variance = X.moments(terms.weights)[1] * design.scale[:-1] ** 2
+        factors = terms.factors * jnp.where(terms.standardize & (variance > 0), variance, 1)
+        moved_penalty = replace(penalty, l2=jnp.pad(factors, (0, 1)))
+        objective = Objective(
+            design._replace(X=X), terms.y, terms.weights, moved_penalty, terms.offset
+        )
+        return Point.at(objective, theta, lam)
 
-    def at_moved(moved: dict[int, Array]) -> Point:
-        return evaluate(theta, *(moved.get(i, value) for i, value in enumerate(inputs)))
-
-    moving = {i: tangent for i, tangent in enumerate(tangents) if tangent is not None}
-    point, change = jax.jvp(at_moved, [{i: inputs[i] for i in moving}], [moving])
-    _, hessian = jax.linearize(lambda theta: evaluate(theta, *inputs).gradient, theta)
+    moving = {name: inputs[name] for name in tangents}
+    point, change = jax.jvp(lambda moved: evaluate(theta, moved), [moving], [tangents])
+    _, hessian = jax.linearize(lambda theta: evaluate(theta, {}).gradient, theta)
 
     blank = Preconditioner.blank(plan, problem)
     matrix = blank.rebuilt(plan, problem, lax.stop_gradient(point.error), lam, jnp.int32(4)).matrix
-    tol = float(jnp.finfo(X.dtype).eps) ** 0.6
+    tol = float(jnp.finfo(lam.dtype).eps) ** 0.6
 
     def invert(product: Callable[[Array], Array], vector: Array) -> Array:
         return jax.scipy.sparse.linalg.cg(product, vector, tol=tol, maxiter=_MOST_ITERATIONS)[0]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jsoftmax._objective import Objective, penalised
+from jsoftmax._objective import Objective
 
 _FLATTER = 0.15  # a step is accepted once the slope has fallen to this share
 _MOST_TRIALS = 40
@@ -26,7 +26,7 @@ class Point(NamedTuple):
     @classmethod
     def at(cls, objective: Objective, theta: Array, lam: Array) -> Point:
         """Evaluate from scratch."""
-        logits = objective.design.logits(theta)
+        logits = objective.logits(theta)
         value, error = objective.value(theta, logits, lam)
         return cls(theta, logits, error, value, objective.gradient(theta, error, lam))
 
@@ -52,18 +52,14 @@ def search(
     """
     change = objective.design.logits(direction)
     slope0 = (start.gradient * direction).sum()
-    ceiling = start.value + 16 * jnp.finfo(change.dtype).eps * (0.01 + start.value)
+    ceiling = _ceiling(start)
 
     def try_next(last: _Trial) -> _Trial:
         length = jnp.where(last.number == 0, 1, _next_length(last, slope0))
         # Out of trials, settle for a step short of the minimum: by convexity it does no harm.
         final = (last.number == _MOST_TRIALS) | ~(slope0 < 0)
         length = jnp.where(final, last.below[0], length)
-        theta = start.theta + length * direction
-        value, error = objective.value(theta, start.logits + length * change, lam)
-        slope = (objective.weights * error * change).sum() + lam * (
-            penalised(theta) * direction
-        ).sum()
+        value, slope, error = _try(objective, lam, start, direction, change, length)
         # Short of the minimum the objective has surely fallen. Past it, that has to be seen.
         fallen = (slope <= 0) | (value <= ceiling + _FLATTER * length * slope0)
         done = ((abs(slope) <= -_FLATTER * slope0) & fallen) | final
@@ -73,15 +69,63 @@ def search(
         above = jnp.where(slope < 0, last.above, here)
         return _Trial(last.number + 1, done, length, value, slope, error, below, above)
 
+    end = lax.while_loop(lambda trial: ~trial.done, try_next, _no_trial(start, slope0))
+    point = _arrive(objective, lam, start, direction, change, end)
+    return point, end.length, -end.length * (slope0 + end.slope) / 2
+
+
+def backtrack(
+    objective: Objective, lam: Array, start: Point, direction: Array, foreseen: Array
+) -> tuple[Point, Float[Array, ""], Float[Array, ""]]:
+    """As `search`, for a proximal step: whole if that gains a fair share of what was foreseen."""
+    change = objective.design.logits(direction)
+    slope0 = (start.gradient * direction).sum()
+
+    def gain_at(length: Array, slope: Array) -> Array:
+        kink = lam * objective.penalty.growth(start.theta, length * direction)
+        return -length * (slope0 + slope) / 2 - kink
+
+    def try_next(last: _Trial) -> _Trial:
+        length = jnp.where(last.number == 0, 1, last.length * 0.4)
+        length = jnp.where(last.number == _MOST_TRIALS, 0, length)
+        value, slope, error = _try(objective, lam, start, direction, change, length)
+        wanted = 0.1 * length * foreseen
+        done = (gain_at(length, slope) >= wanted) & (value <= _ceiling(start) - wanted)
+        last = last._replace(number=last.number + 1, done=done | (length == 0))
+        return last._replace(length=length, value=value, slope=slope, error=error)
+
+    end = lax.while_loop(lambda trial: ~trial.done, try_next, _no_trial(start, slope0))
+    point = _arrive(objective, lam, start, direction, change, end)
+    return point, end.length, gain_at(end.length, end.slope)
+
+
+def _no_trial(start: Point, slope0: Array) -> _Trial:
     zero = jnp.zeros_like(slope0)
     origin, nowhere = jnp.stack([zero, slope0]), jnp.stack([zero + jnp.inf, zero])
-    first = _Trial(jnp.int32(0), jnp.bool_(False), zero, zero, zero, start.error, origin, nowhere)
-    end = lax.while_loop(lambda trial: ~trial.done, try_next, first)
+    return _Trial(jnp.int32(0), jnp.bool_(False), zero, zero, zero, start.error, origin, nowhere)
 
+
+def _try(
+    objective: Objective, lam: Array, start: Point, direction: Array, change: Array, length: Array
+) -> tuple[Array, Array, Array]:
+    """The objective, the slope of its smooth part, and the error, this far along the line."""
+    theta = start.theta + length * direction
+    value, error = objective.value(theta, start.logits + length * change, lam)
+    ridge = lam * (objective.penalty.l2 * theta * direction).sum()
+    return value, (objective.weights * error * change).sum() + ridge, error
+
+
+def _arrive(
+    objective: Objective, lam: Array, start: Point, direction: Array, change: Array, end: _Trial
+) -> Point:
     theta = start.theta + end.length * direction
     gradient = objective.gradient(theta, end.error, lam)
-    point = Point(theta, start.logits + end.length * change, end.error, end.value, gradient)
-    return point, end.length, -end.length * (slope0 + end.slope) / 2
+    return Point(theta, start.logits + end.length * change, end.error, end.value, gradient)
+
+
+def _ceiling(start: Point) -> Array:
+    """The objective at the start, and a few roundings."""
+    return start.value + 16 * jnp.finfo(start.value.dtype).eps * (0.01 + start.value)
 
 
 def _next_length(last: _Trial, slope0: Array) -> Array:

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -20,10 +21,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from jsoftmax._objective import one_hot
-from jsoftmax._solver import lbfgs
+from jsoftmax._solver import proximal, smooth
 from jsoftmax._solver.gap import estimate_gap, relative, rounding_gap, separated
-from jsoftmax._solver.line_search import Point, search
+from jsoftmax._solver.line_search import Point
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Problem
@@ -48,7 +48,7 @@ class State(NamedTuple):
 
     lam: Float[Array, ""]
     point: Point
-    memory: lbfgs.Memory
+    memory: Any  # of past steps, in the form that the method keeps
     status: Int[Array, ""]  # a `Status`, or a phase
     gap: Float[Array, ""]  # the latest estimate
     values: Float[Array, " MOST_STEPS"]  # the objective after the latest iterations, as a ring
@@ -69,11 +69,13 @@ def start(plan: Plan, problem: Problem, lam: Array, theta: Array) -> State:
     def one(lam: Array, theta: Array) -> State:
         logits = jnp.zeros((plan.n_classes, len(problem.leverage)), theta.dtype)
         zero, inf = jnp.int32(0), jnp.full_like(lam, jnp.inf)
-        pull = Preconditioner.blank(plan, problem).matrix.pull
+        memory = jax.eval_shape(
+            _method(plan).empty_memory, Preconditioner.blank(plan, problem).matrix, theta
+        )
         return State(
             lam=lam,
             point=Point(theta, logits, logits, inf, jnp.zeros_like(theta)),
-            memory=lbfgs.empty_memory(jnp.zeros_like(jax.eval_shape(pull, theta))),
+            memory=jax.tree.map(jnp.zeros_like, memory)._replace(gamma=jnp.ones_like(lam)),
             status=jnp.int32(UNCONFIRMED),
             gap=inf,
             values=jnp.zeros(MOST_STEPS, theta.dtype),
@@ -91,7 +93,7 @@ def start(plan: Plan, problem: Problem, lam: Array, theta: Array) -> State:
 def cold_theta(plan: Plan, problem: Problem) -> Float[Array, "K d+1"]:
     """Zero coefficients, with the intercepts that are best for them."""
     objective = problem.objective
-    prior = jnp.log((one_hot(objective.y, plan.n_classes) * objective.weights).sum(axis=1) + 1e-12)
+    prior = jnp.log((objective.targets(plan.n_classes) * objective.weights).sum(axis=1) + 1e-12)
     intercept = (prior - prior.mean()) * objective.design.scale[-1]
     return jnp.pad(intercept[:, None], ((0, 0), (len(problem.mean_square) - 1, 0)))
 
@@ -111,7 +113,7 @@ def refresh(
     new = old.rebuilt(plan, problem, error, lam, rebuilds)
 
     def one(state: State) -> State:
-        gap, _ = _gap_before_step(problem, state, new)
+        gap, _ = _gap_before_step(plan, problem, state, new)
         status = jnp.where(gap <= _target(limits), UNCONFIRMED, DESCENDING)
         status = jnp.where(state.n_iter >= limits.max_iter, UNCONFIRMED, status)
         status = jnp.where(
@@ -128,7 +130,7 @@ def descend(
     """Run up to `most` iterations, while a lane is descending and none needs a refresh."""
 
     def resume(state: State) -> State:
-        empty = lbfgs.empty_memory(pre.matrix.pull(state.point.gradient))
+        empty = _method(plan).empty_memory(pre.matrix, state.point.gradient)
         return state._replace(memory=_select(state.age == 0, empty, state.memory))
 
     def advance(carry: tuple[Array, State]) -> tuple[Array, State]:
@@ -149,13 +151,15 @@ def descend(
     )[1]
 
 
-def confirm(problem: Problem, limits: Limits, state: State, pre: Preconditioner) -> State:
+def confirm(
+    plan: Plan, problem: Problem, limits: Limits, state: State, pre: Preconditioner
+) -> State:
     """Judge the lanes that are new or seem done, on logits and a gradient made from scratch."""
     lanes = state.lam.ndim
 
     def one(old: State) -> State:
         state = old._replace(point=Point.at(problem.objective, old.point.theta, old.lam))
-        gap, gain = _gap_before_step(problem, state, pre)
+        gap, gain = _gap_before_step(plan, problem, state, pre)
         new = jnp.isinf(old.point.value)
         gap = jnp.where(new, jnp.inf, gap + rounding_gap(problem, state.point))
         reached = gap <= _target(limits)
@@ -191,7 +195,7 @@ def minimise(plan: Plan, problem: Problem, limits: Limits, state: State) -> Stat
         state, pre = carry
         state = lax.while_loop(
             lambda state: next_phase(state.status) == UNCONFIRMED,
-            lambda state: confirm(problem, limits, state, pre),
+            lambda state: confirm(plan, problem, limits, state, pre),
             state,
         )
         state, pre = lax.while_loop(
@@ -208,21 +212,14 @@ def minimise(plan: Plan, problem: Problem, limits: Limits, state: State) -> Stat
 def _step(
     plan: Plan, problem: Problem, limits: Limits, pre: Preconditioner, lanes: int, state: State
 ) -> State:
-    """One L-BFGS iteration, two passes over `X`, and the choice of what to do next."""
-
-    def along(direction: Array) -> tuple[Array, Array, tuple[Point, Array]]:
-        point, length, gain = search(
-            problem.objective, state.lam, state.point, pre.matrix.push(direction)
-        )
-        return length, pre.matrix.pull(point.gradient), (point, gain)
-
-    memory, (point, gain) = lbfgs.step(state.memory, along)
+    """One iteration, with two passes over `X`, and the choice of what to do next."""
+    memory, point, gain, next_gain = _method(plan).step(
+        problem.objective, state.lam, pre.matrix, state.memory, state.point
+    )
     n_iter, age = state.n_iter + 1, state.age + 1
     first_gain = jnp.where(age == 1, gain, state.first_gain)
     curvature = problem.objective.curvature(point.error)
     slack = pre.slack_at(problem, curvature, state.lam)
-    # What the next step would gain is taken to be no less than a tenth of this one's gain.
-    next_gain = jnp.maximum(gain / 10, _predicted_gain(memory.grad))
     gap = estimate_gap(problem, state.lam, point, next_gain, slack, n_iter)
     noise = jnp.finfo(gain.dtype).eps ** 1.75
     done = (gap <= _target(limits)) | ~(relative(gain, point) > noise) | (n_iter >= limits.max_iter)
@@ -248,14 +245,16 @@ def _step(
     )
 
 
-def _gap_before_step(problem: Problem, state: State, pre: Preconditioner) -> tuple[Array, Array]:
-    gain = _predicted_gain(pre.matrix.pull(state.point.gradient))
+def _gap_before_step(
+    plan: Plan, problem: Problem, state: State, pre: Preconditioner
+) -> tuple[Array, Array]:
+    gain = _method(plan).foreseen_gain(problem.objective, state.lam, pre.matrix, state.point)
     slack = pre.slack_at(problem, problem.objective.curvature(state.point.error), state.lam)
     return estimate_gap(problem, state.lam, state.point, gain, slack, state.n_iter), gain
 
 
-def _predicted_gain(pulled_gradient: Array) -> Array:
-    return (pulled_gradient**2).sum() / 2
+def _method(plan: Plan) -> ModuleType:
+    return smooth if plan.penalty == "l2" else proximal
 
 
 def _target(limits: Limits) -> Array:

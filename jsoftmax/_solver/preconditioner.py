@@ -1,23 +1,27 @@
-"""The change of variables `θ = θ₀ + P u` in which L-BFGS runs, and how far it can be trusted."""
+"""What the steps know of the curvature, and how far it can be trusted."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
+from jsoftmax._solver.diagonal import Diagonal
 from jsoftmax._solver.factored import Factored, blocks, full
+from jsoftmax._solver.hessian import Hessian
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.problem import Problem
-from jsoftmax._solver.spectral import Spectral, spectral
+from jsoftmax._solver.spectral import ROUGH_SLACK, Spectral, spectral
+
+_KINK_SLACK = 30.0  # the model of a proximal step is minimised only roughly
 
 
 class Preconditioner(NamedTuple):
-    """`P`, with `P Pᵀ` close to the inverse Hessian at the point where it was built."""
+    """The curvature at one point, in the form that the step needs."""
 
-    matrix: Factored | Spectral
+    matrix: Any  # a `Hessian` for a penalty with a kink, and otherwise a `Change` of variables
     curvature: Float[Array, "K n"]  # of each row at that point
     lam: Float[Array, ""]
     slack: Float[Array, ""]  # the factor by which it may overstate the curvature there
@@ -25,9 +29,14 @@ class Preconditioner(NamedTuple):
     @classmethod
     def blank(cls, plan: Plan, problem: Problem) -> Preconditioner:
         """A placeholder of the right shape that vouches for nothing."""
-        dtype, kind = problem.leverage.dtype, Spectral if plan.kind == "spectral" else Factored
+        dtype, width = problem.leverage.dtype, len(problem.variance)
+        matrix: Any = Diagonal(jnp.zeros((plan.n_classes, width), dtype))
+        if plan.penalty != "l2":
+            matrix = Hessian.blank(plan, width, dtype)
+        elif plan.kind != "diagonal":
+            matrix = (Spectral if plan.kind == "spectral" else Factored).blank(plan, width, dtype)
         return cls(
-            kind.blank(plan, len(problem.mean_square), dtype),
+            matrix,
             curvature=jnp.zeros((plan.n_classes, len(problem.leverage)), dtype),
             lam=jnp.zeros((), dtype),
             slack=jnp.full((), jnp.inf, dtype),
@@ -38,8 +47,13 @@ class Preconditioner(NamedTuple):
     ) -> Preconditioner:
         """Build anew at these probabilities. A fit that keeps asking gets ever larger samples."""
         size = plan.sample * 2 ** jnp.clip(rebuilds - 3, 0, 12).astype(lam.dtype)
-        matrix: Factored | Spectral
-        if isinstance(self.matrix, Spectral):
+        matrix: Any
+        slack = jnp.full_like(lam, ROUGH_SLACK if plan.kind == "diagonal" else _KINK_SLACK)
+        if plan.penalty != "l2":
+            matrix = self.matrix.rebuilt(plan, problem, error, size)
+        elif plan.kind == "diagonal":
+            matrix = Diagonal.at(problem, error, lam)
+        elif plan.kind == "spectral":
             matrix, slack = spectral(plan, problem, error, lam)
         elif plan.kind == "full":
             matrix, slack = full(plan, problem, error, lam, size)
@@ -59,6 +73,10 @@ class Preconditioner(NamedTuple):
         Rows that kept a third of their curvature cost a constant, which the stopping rule allows
         for. What the others lost may all lie in one direction, where only λ is left.
         """
+        if isinstance(self.matrix, Hessian):  # it holds no λ, and its slack is wide already
+            return self.slack * (1 + 100 * self.drift(curvature))
         lost = (jnp.maximum(self.curvature - 3 * curvature, 0) * problem.square_norms).sum(axis=1)
-        excess = lost.max() + jnp.maximum(self.lam - lam, 0)
-        return self.slack * (1 + jnp.where(excess > 0, excess / lam, 0))
+        hidden = jnp.where(
+            lost.max() > 0, lost.max() / (lam * problem.objective.penalty.convexity), 0
+        )
+        return self.slack * (jnp.fmax(self.lam / lam, 1) + hidden)

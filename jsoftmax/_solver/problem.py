@@ -6,10 +6,28 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float
 
-from jsoftmax._design import Design, column_moments, matmul, square_norms
+from jsoftmax._design import Design, Matrix, matmul
 from jsoftmax._objective import Objective
+from jsoftmax._penalty import Penalty
+from jsoftmax._solver.plan import Plan
+
+# Curvature added along each unpenalised feature, as a share of its variance. It bounds the steps
+# of a class that has run out of rows to fit.
+DAMPING = 1e-13
+
+
+class Terms(NamedTuple):
+    """What defines a problem, apart from `X` and λ."""
+
+    y: Array  # (n,) labels or (K, n) probabilities
+    weights: Float[Array, " n"]  # summing to one; rows without weight have no say
+    offset: Float[Array, "K n"] | None
+    fit_intercept: Bool[Array, ""]
+    standardize: Bool[Array, ""]
+    l1_ratio: Float[Array, ""]
+    factors: Float[Array, " d"]  # of the penalty
 
 
 class Problem(NamedTuple):
@@ -19,70 +37,75 @@ class Problem(NamedTuple):
     variance: Float[Array, " d+1"]  # of each feature; for the column of ones, its scale
     mean_square: Float[Array, " d+1"]
     square_norms: Float[Array, " n"]  # of each row, to within a factor of two
-    leverage: Float[
-        Array, " n"
-    ]  # how unusual each row is, about 1 for most: high if it has a rare feature
+    leverage: Float[Array, " n"]  # about 1 for most rows, and high for one with a rare feature
+
+    def with_design(self, **changes: object) -> Problem:
+        design = self.objective.design._replace(**changes)  # type: ignore[arg-type]
+        return self._replace(objective=self.objective._replace(design=design))
+
+    def ridge(self, lam: Array) -> Float[Array, " d+1"]:
+        """The penalty's curvature along each feature, or the damping where it has none."""
+        ridge = lam * self.objective.penalty.l2
+        return jnp.where(ridge > 0, ridge, DAMPING * self.variance)
 
 
 class Coordinates(NamedTuple):
     """The map between the solver's parameters and those of the caller's columns."""
 
     columns: Design  # without its rows
+    centred: Bool[Array, " d+1"]  # the columns that sum to zero over the classes
     span: Float[Array, "d n"] | None  # an orthonormal basis of the rows, for wide data
 
     def to_original(self, theta: Array) -> Array:
         if self.span is not None:
             theta = jnp.hstack([matmul(theta[:, :-1], self.span.T), theta[:, -1:]])
-        theta = self.columns.to_original(theta)
-        return theta - theta.mean(axis=0)
+        return self._centre(self.columns.to_original(theta))
 
     def from_original(self, theta: Array) -> Array:
-        theta = self.columns.from_original(theta - theta.mean(axis=0))
+        theta = self.columns.from_original(self._centre(theta))
         if self.span is not None:
             theta = jnp.hstack([matmul(theta[:, :-1], self.span), theta[:, -1:]])
         return theta
 
+    def _centre(self, theta: Array) -> Array:
+        return theta - self.centred * theta.mean(axis=0)
 
-def prepare(
-    X: Float[Array, "n d"],
-    y: Int[Array, " n"],
-    weights: Float[Array, " n"],
-    fit_intercept: Array | bool,
-    standardize: Array | bool,
-    *,
-    in_span: bool,
-) -> tuple[Problem, Coordinates]:
-    """Set up the problem. `weights` sum to one, and rows without weight have no say in it.
 
-    With `in_span`, the n rows are rotated into their own span, which holds the optimum and has
-    n dimensions where `X` has d. Otherwise `X` is not copied.
+def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates]:
+    """Set up the problem.
+
+    If the plan says so, the n rows are rotated into their own span, which holds the optimum and
+    has n dimensions where `X` has d. Otherwise `X` is not copied.
     """
-    mean, variance = column_moments(X, weights)
-    shift = jnp.where(fit_intercept, mean, 0)
-    scale = jnp.where(standardize & (variance > 0), variance**-0.5, 1)
-    scale = jnp.where(fit_intercept & (variance == 0), 0, scale)  # the intercept does their work
-    intercept = jnp.full(1, fit_intercept, X.dtype)
+    weights = terms.weights
+    mean, variance = X.moments(weights)
+    shift = jnp.where(terms.fit_intercept, mean, 0)
+    scale = jnp.where(terms.standardize & (variance > 0), variance**-0.5, 1)
+    scale = jnp.where(terms.fit_intercept & (variance == 0), 0, scale)  # the intercept's work
+    intercept = jnp.full(1, terms.fit_intercept, weights.dtype)
     design = Design(X, shift, jnp.concatenate([scale, intercept]))
-    coordinates = Coordinates(design._replace(X=X[:0]), span=None)
+    penalty = Penalty.of(terms.factors, terms.l1_ratio, plan.penalty)
+    no_rows = Design.plain(shift[None][:0]).X
+    coordinates = Coordinates(design._replace(X=no_rows), penalty.centred(plan.n_classes), None)
 
-    if in_span:
-        rows = design.rows(jnp.arange(len(X)))[:, :-1]
+    if plan.in_span:
+        rows = design.rows(jnp.arange(len(weights)))[:, :-1]
         span = jnp.linalg.qr(jnp.where(weights > 0, rows.T, 0))[0]
         design = Design.plain(matmul(rows, span))
         design = design._replace(scale=design.scale.at[-1:].set(intercept))
-        coordinates = coordinates._replace(span=span)
-        mean, variance = column_moments(design.X, weights)
+        coordinates, penalty = coordinates._replace(span=span), Penalty.of(jnp.ones_like(weights))
+        mean, variance = design.X.moments(weights)
 
-    scale = design.scale[:-1]
-    spread = jnp.where(variance > 0, (variance * (variance > 0).sum(dtype=X.dtype)) ** -0.5, 0)
-    offset = (mean - design.shift) * scale
-    norms = square_norms(design.X, mean, jnp.stack([scale, spread]))
-    norms = jnp.where(weights > 0, norms, 0)
+    squares = design.scale[:-1] ** 2
+    varying = (variance > 0).sum(dtype=weights.dtype)
+    rarity = jnp.where(variance > 0, 1 / (variance * varying), 0)
+    off_centre = (mean - design.shift) ** 2 * squares
+    norms = jnp.where(weights > 0, design.X.square_times(jnp.stack([squares, rarity]), mean), 0)
     problem = Problem(
-        Objective(design, y, weights),
-        variance=jnp.concatenate([variance * scale**2, intercept]),
-        mean_square=jnp.concatenate([variance * scale**2 + offset**2, intercept]),
-        square_norms=norms[0] + (offset**2).sum(),
+        Objective(design, terms.y, weights, penalty, terms.offset),
+        variance=jnp.concatenate([variance * squares, intercept]),
+        mean_square=jnp.concatenate([variance * squares + off_centre, intercept]),
+        square_norms=norms[0] + off_centre.sum(),
         leverage=norms[1] + 0.1,
     )
     return problem, coordinates

@@ -10,6 +10,9 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from jsoftmax._design import matmul
+from jsoftmax._objective import sum_classes
+from jsoftmax._solver.plan import Plan
+from jsoftmax._solver.problem import DAMPING, Problem
 
 _CHUNK = 1024
 
@@ -54,3 +57,34 @@ class Sample(NamedTuple):
 
         chunks = jnp.ceil((self.ends[-1] - 0.5) / chunk).astype(int)
         return lax.fori_loop(0, chunks, add_chunk, jnp.zeros((width, width), self.ends.dtype))
+
+
+def sampled_gram(plan: Plan, problem: Problem, curvature: Float[Array, " n"], size: Array) -> Array:
+    """An estimate of `Σᵢ curvatureᵢ xᵢ xᵢᵀ` from `size` rows."""
+
+    def rows(index: Array) -> Array:
+        return problem.objective.design.rows(index) * jnp.sqrt(curvature[index, None])
+
+    sample = Sample.of(curvature * problem.leverage, size)
+    return sample.gram(rows, len(problem.variance), plan.sample)
+
+
+def sampled_hessian(
+    plan: Plan, problem: Problem, error: Array, size: Array
+) -> Float[Array, "K d+1 K d+1"]:
+    """An estimate of the loss's whole Hessian from `size` rows."""
+    objective, K, width = problem.objective, plan.n_classes, len(problem.variance)
+    proba, curvature = objective.proba(error), objective.curvature(error)
+    mass = curvature.sum(axis=1, keepdims=True)
+    importance = sum_classes(curvature / jnp.sqrt(mass + DAMPING)) * problem.leverage
+
+    def rows(index: Array) -> Array:
+        scaled = (proba[:, index] * jnp.sqrt(objective.weights[index])).T[:, :, None]
+        return (scaled * objective.design.rows(index)[:, None]).reshape(-1, K * width)
+
+    # The Hessian is a graph Laplacian over the classes with Σ w pₖ pₗ x xᵀ on edge (k, l).
+    # Summing the edges avoids the cancellation in pₖ − pₖ².
+    same = jnp.eye(K, dtype=error.dtype)[:, None, :, None]
+    edges = Sample.of(importance, size).gram(rows, K * width, plan.sample)
+    edges = edges.reshape(K, width, K, width) * (1 - same)
+    return same * edges.sum(axis=2, keepdims=True) - edges

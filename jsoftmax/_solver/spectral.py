@@ -10,13 +10,12 @@ from jaxtyping import Float
 
 from jsoftmax._design import matmul
 from jsoftmax._objective import sum_classes
-from jsoftmax._solver.factored import DAMPING
 from jsoftmax._solver.plan import Plan
-from jsoftmax._solver.problem import Problem
+from jsoftmax._solver.problem import DAMPING, Problem
 from jsoftmax._solver.sampling import Sample
 
-# Each class has its own rows, and so its own flat directions, that a shared basis cannot see.
-_SLACK = 300.0
+# Each class has its own rows, and so its own flat directions, that a rough estimate cannot see.
+ROUGH_SLACK = 300.0
 
 
 class Spectral(NamedTuple):
@@ -75,4 +74,4 @@ def spectral(plan: Plan, problem: Problem, error: Array, lam: Array) -> tuple[Sp
         across=jnp.hstack([jnp.broadcast_to(rest, (len(mass), d)), mass**-0.5]),
     )
     resolved = (eps * values.max() < values.min() + lam / mass.max()) | (rows.dtype == jnp.float64)
-    return preconditioner, jnp.where(resolved, _SLACK, jnp.inf).astype(rows.dtype)
+    return preconditioner, jnp.where(resolved, ROUGH_SLACK, jnp.inf).astype(rows.dtype)

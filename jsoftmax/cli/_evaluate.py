@@ -17,19 +17,29 @@ from jsoftmax.cli import _options, _report
 @click.argument("model_file", metavar="MODEL", type=_options.FILE)
 @click.argument("data")
 @_options.labels
+@_options.offset
 @click.option("--top-k", "k", type=int, help="For top-k accuracy.  [default: 5, or K − 1]")
 @_options.picture
 @_options.as_json
 def evaluate(
-    model_file: Path, data: str, k: int | None, picture: Path | None, as_json: bool, **reading: Any
+    model_file: Path,
+    data: str,
+    offset: Path | None,
+    k: int | None,
+    picture: Path | None,
+    as_json: bool,
+    **reading: Any,
 ) -> None:
     """Score a model on labelled rows. Of data with a test split, that split is used."""
     _options.check_picture(picture)
     _options.check_outputs((picture,), [model_file, data, reading["labels"]])
     model = js.load(model_file)
+    blocks = js.read_blocks(data, model.schema, with_labels=True, **reading)
     parts = (
-        js.evaluate(model, block.X, _like(model.classes, block.y), block.sample_weight, k=k)
-        for block in js.read_blocks(data, model.schema, with_labels=True, **reading)
+        js.evaluate(
+            model, block.X, _like(model.classes, block.y), block.sample_weight, offset=shift, k=k
+        )
+        for block, shift in _options.with_offsets(blocks, offset)
         if block.sample_weight is None or block.sample_weight.any()
     )
     first = next(parts, None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,6 +34,9 @@ def _all(*decorators: Callable[[Command], Command]) -> Callable[[Command], Comma
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 picture = click.option("--plot", "picture", type=FILE, help="Draw a picture: PNG, SVG or PDF.")
 output = click.option("-o", "--output", type=FILE, help="Save the model to this file.")
+offset = click.option(
+    "--offset", type=FILE, help="An .npy file of (rows, classes) to add to the logits."
+)
 labels = _all(
     click.option("--label", metavar="COLUMN", help="A table's label column."),
     click.option("--labels", metavar="FILE", help="The labels of an array or IDX file."),
@@ -54,6 +57,21 @@ data = _all(
 )
 training = _all(
     data,
+    click.option(
+        "--soft-labels", type=FILE, help="An .npy file of (rows, classes) probabilities to fit."
+    ),
+    offset,
+    click.option("--l1-ratio", default=0.0, help="The share of the penalty that is L1."),
+    click.option(
+        "--group", is_flag=True, help="Let that share drop features for all classes at once."
+    ),
+    click.option(
+        "--penalty-factor",
+        type=(str, float),
+        metavar="FEATURE FACTOR",
+        multiple=True,
+        help="Scale one feature's penalty. Repeatable.",
+    ),
     click.option("--test", metavar="DATA", help="Rows to report accuracy on, and nothing else."),
     click.option(
         "--intercept/--no-intercept", "fit_intercept", default=True, help="Fit intercepts."
@@ -74,7 +92,10 @@ def take_dataset(
     source = options.pop("data")
     names = "test", "label", "labels", "weight", "ignore", "categorical"
     reading = {name: options.pop(name) for name in names if name in options}
-    check_outputs(outputs, [source, reading.get("test"), reading["labels"], *inputs.values()])
+    tables = options.get("offset"), options.get("soft_labels")
+    check_outputs(
+        outputs, [source, reading.get("test"), reading["labels"], *tables, *inputs.values()]
+    )
     if source is None:
         command = click.get_current_context().command_path
         click.echo(
@@ -82,6 +103,40 @@ def take_dataset(
         )
     import_jax_meanwhile()
     return js.load_dataset(js.SAMPLE if source is None else source, **reading)
+
+
+def fit_arguments(options: dict[str, Any], data: js.Dataset) -> dict[str, Any]:
+    """The keywords of `fit` or `sweep`, from the options that are left."""
+    import numpy as np
+
+    arguments = options | {"X": data.X, "y": data.y, "sample_weight": data.sample_weight}
+    if arguments.pop("soft_labels"):
+        arguments |= {"y": read_array(options["soft_labels"]), "classes": np.unique(data.y)}
+    numbered = data.schema.feature_names is None
+    factors = {int(k) if numbered and k.isdecimal() else k: v for k, v in options["penalty_factor"]}
+    extras = {"penalty_factor": factors or None, "offset": read_array(options["offset"])}
+    return arguments | extras | {"schema": data.schema, "progress": True}
+
+
+def read_array(path: Path | None) -> Any:
+    """An `.npy` file, memory-mapped."""
+    from jsoftmax.io._npy import load_npy
+
+    return None if path is None else load_npy(path)
+
+
+def with_offsets(
+    blocks: Iterable[js.Dataset], path: Path | None
+) -> Iterator[tuple[js.Dataset, Any]]:
+    """Each block of rows with its rows of the offset, if there is one."""
+    offset, start = read_array(path), 0
+    for block in blocks:
+        rows = slice(start, start := start + block.X.shape[0])
+        if offset is not None and offset.shape[:1] < (start,):
+            raise ValueError(f"{path} has fewer rows than the data")
+        yield block, None if offset is None else offset[rows]
+    if offset is not None and len(offset) > start:
+        raise ValueError(f"{path} has more rows than the data")
 
 
 def check_outputs(outputs: tuple[Path | None, ...], inputs: list[Any]) -> None:

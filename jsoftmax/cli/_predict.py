@@ -15,19 +15,23 @@ from jsoftmax.cli._report import as_text, csv_bytes
 @click.argument("model_file", metavar="MODEL", type=_options.FILE)
 @click.argument("data")
 @click.option("--proba", is_flag=True, help="Add each class's probability.")
+@_options.offset
 @click.option("-o", "--output", type=_options.FILE, help="Write to this file, not standard output.")
-def predict(model_file: Path, data: str, proba: bool, output: Path | None) -> None:
+def predict(
+    model_file: Path, data: str, proba: bool, offset: Path | None, output: Path | None
+) -> None:
     """Write the label of each row as CSV. Of data with a test split, that split is used."""
     from jsoftmax.io._atomic import atomic_write
 
-    _options.check_outputs((output,), [model_file, data])
+    _options.check_outputs((output,), [model_file, data, offset])
     model = js.load(model_file)
     classes = model.classes.tolist()
     cells = [as_text(label) for label in classes]
     rows = [["prediction", *(f"p({label})" for label in classes if proba)]]
     with atomic_write(output) if output else nullcontext(sys.stdout.buffer) as file:
-        for block in js.read_blocks(data, model.schema, with_labels=False):
-            chances = model.predict_proba(block.X)
+        blocks = js.read_blocks(data, model.schema, with_labels=False)
+        for block, shift in _options.with_offsets(blocks, offset):
+            chances = model.predict_proba(block.X, offset=shift)
             labels = [cells[code] for code in chances.argmax(axis=1).tolist()]
             columns = chances.T.tolist() if proba else ()
             file.write(csv_bytes([*rows, *zip(labels, *columns, strict=True)]))

@@ -13,11 +13,17 @@ import click
 
 import jsoftmax as js
 
-_FORMATS = {"lam": "g", "objective": ".6f", "train_accuracy": ".2%", "test_accuracy": ".2%"}
+_FORMATS = {
+    "lam": "g",
+    "objective": ".6f",
+    "non_zeros": ",",
+    "train_accuracy": ".2%",
+    "test_accuracy": ".2%",
+}
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?!\d*\.?\d*$)")
 
 
-def summarise(model: js.Model, data: js.Dataset) -> dict[str, Any]:
+def summarise(model: js.Model, data: js.Dataset, offset: Any) -> dict[str, Any]:
     """The facts of a fit, with its accuracy on the training rows and on the test split."""
     summary = {
         "n_rows": data.X.shape[0],
@@ -28,8 +34,10 @@ def summarise(model: js.Model, data: js.Dataset) -> dict[str, Any]:
         "converged": model.converged,
         "status": str(model.status),
         "n_iter": model.n_iter,
-        "train_accuracy": model.score(data.X, data.y, data.sample_weight),
+        "train_accuracy": model.score(data.X, data.y, data.sample_weight, offset=offset),
     }
+    if model.l1_ratio:
+        summary["non_zeros"] = int((model.coef != 0).sum())
     if data.X_test is not None:
         summary["test_accuracy"] = model.score(data.X_test, data.y_test, data.sample_weight_test)
     return summary

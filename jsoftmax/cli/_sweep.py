@@ -70,7 +70,7 @@ def sweep(
         raise click.UsageError("give only one of --cv, --holdout and --validation")
     _options.check_picture(picture)
     data = _options.take_dataset(options, output, table, picture, validation=validation)
-    options |= {"sample_weight": data.sample_weight, "schema": data.schema, "validation": holdout}
+    options = _options.fit_arguments(options, data) | {"validation": holdout}
     if validation:
         held_out = js.load_dataset(validation, schema=data.schema)
         options["validation"] = held_out.X, held_out.y, held_out.sample_weight
@@ -78,9 +78,9 @@ def sweep(
         options["cv"] = 5
 
     so_far: dict[str, js.SweepResult] = {}
-    options |= {"progress": True, "callback": partial(so_far.__setitem__, "result")}
+    options["callback"] = partial(so_far.__setitem__, "result")
     try:
-        result = run_jax(lambda: js.sweep(data.X, data.y, **options))
+        result = run_jax(lambda: js.sweep(**options))
     except KeyboardInterrupt:
         if so_far:
             click.echo(err=True)
@@ -90,7 +90,7 @@ def sweep(
     assert result.best
     if output:
         js.save(result.best, output)
-    summary = _report.summarise(result.best, data)
+    summary = _report.summarise(result.best, data, options["offset"])
     _show(result, summary, table, as_json)
     if not as_json:
         click.echo()
@@ -98,7 +98,8 @@ def sweep(
     if picture:
         from jsoftmax import plot
 
-        plot.save(picture, partial(plot.sweep, result))
+        panels = [plot.sweep, plot.coefficient_path] if options["l1_ratio"] else [plot.sweep]
+        plot.save(picture, *(partial(draw, result) for draw in panels))
 
 
 def _show(result: js.SweepResult, facts: dict[str, Any], table: Path | None, as_json: bool) -> None:

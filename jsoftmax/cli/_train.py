@@ -22,12 +22,12 @@ def train(output: Path | None, picture: Path | None, as_json: bool, **options: A
     """Fit one model."""
     _options.check_picture(picture)
     data = _options.take_dataset(options, output, picture)
-    options |= {"sample_weight": data.sample_weight, "schema": data.schema, "progress": True}
-    model = run_jax(lambda: js.fit(data.X, data.y, **options))
+    options = _options.fit_arguments(options, data)
+    model = run_jax(lambda: js.fit(**options))
 
     if output:
         js.save(model, output)
-    summary = _report.summarise(model, data)
+    summary = _report.summarise(model, data, options["offset"])
     (_report.print_json if as_json else _report.print_summary)(summary)
     if picture:
         from jsoftmax import plot

@@ -18,12 +18,12 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 import jsoftmax as js
+from jsoftmax._defaults import TOL
 from jsoftmax.sklearn._conventions import as_lams, from_sklearn_rows, to_sklearn_rows
 
-GAP = 1e-6  # `tol` can only tighten it: scikit-learn's bounds a gradient, and is far looser
-ACCEPT_SPARSE: str | bool = False  # the sparse format to convert to, such as "csr"
+GAP = TOL  # `tol` can only tighten it: scikit-learn's bounds a gradient, and is far looser
 
-_CHECKS = {"accept_sparse": ACCEPT_SPARSE, "ensure_all_finite": False}  # the core looks for NaN
+_CHECKS = {"accept_sparse": "csr", "ensure_all_finite": False}  # the core looks for NaN
 
 
 class Rows(NamedTuple):
@@ -34,10 +34,18 @@ class Rows(NamedTuple):
     classes: np.ndarray
     sample_weight: np.ndarray | None
     weights: np.ndarray | None  # in the objective: times the weights of the classes
+    offset: np.ndarray | None = None
+    soft_labels: np.ndarray | None = None
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.codes if self.soft_labels is None else self.soft_labels
 
 
 class Estimator(ClassifierMixin, BaseEstimator):
     """Predicts from `coef_` and `intercept_`, so that changes to them take effect."""
+
+    _offset: np.ndarray | None = None  # of the held-out rows, while a fold is scored
 
     @property
     def model_(self) -> js.Model:
@@ -54,11 +62,12 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable label of each row."""
-        return self.model_.predict(self._features(X)).astype(self.classes_.dtype, copy=False)
+        labels = self.model_.predict(self._features(X), offset=self._offset)
+        return labels.astype(self.classes_.dtype, copy=False)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The (n, K) probabilities, with columns in the order of `classes_`."""
-        return self.model_.predict_proba(self._features(X))
+        return self.model_.predict_proba(self._features(X), offset=self._offset)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithms of the probabilities, finite even where those round to zero."""
@@ -67,11 +76,11 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = bool(ACCEPT_SPARSE)
+        tags.input_tags.sparse = True
         return tags
 
     def _logits(self, X: Any) -> np.ndarray:
-        return self.model_.decision_function(self._features(X))
+        return self.model_.decision_function(self._features(X), offset=self._offset)
 
     def _features(self, X: Any) -> Any:
         """`X`, checked. A plain matrix skips the checks, which cost more than a row does."""
@@ -80,7 +89,16 @@ class Estimator(ClassifierMixin, BaseEstimator):
             return X
         return validate_data(self, X, reset=False, **_CHECKS)
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+    def _rows(self, X: Any, y: Any, sample_weight: Any, offset: Any, soft_labels: Any) -> Rows:
+        rows = self._weighted_rows(X, y, sample_weight)
+        shape, tables = (len(rows.codes), len(rows.classes)), {}
+        for name, table in ("offset", offset), ("soft_labels", soft_labels):
+            tables[name] = None if table is None else np.asarray(table)
+            if table is not None and np.shape(table) != shape:
+                raise ValueError(f"{name} must have shape {shape}, not {np.shape(table)}")
+        return rows._replace(offset=tables["offset"], soft_labels=tables["soft_labels"])
+
+    def _weighted_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
         X, y = validate_data(self, X, y, **_CHECKS)
         encoder = LabelEncoder()
         codes, classes = encoder.fit_transform(y), encoder.classes_
@@ -114,6 +132,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         options = {
             "fit_intercept": self.fit_intercept,
             "tol": min(check_scalar(self.tol, "tol", Real, min_val=0), GAP),
+            "penalty_factor": self.penalty_factor,
+            "offset": rows.offset,
             "progress": bool(self.verbose),
         }
         if self.max_iter is not None:
@@ -122,19 +142,22 @@ class Estimator(ClassifierMixin, BaseEstimator):
         totals = np.bincount(rows.codes, rows.weights, len(rows.classes))
         if not totals.any():
             raise ValueError("all training rows have a weight of zero")
-        if rows.weights is not None:
+        if rows.soft_labels is not None:
+            options["sample_weight"] = rows.weights
+        elif rows.weights is not None:
             # A class without weight stays in the model only if it is class_weight that says so.
             options["sample_weight"] = np.where(totals[rows.codes], rows.weights, totals.max())
             options["class_weight"] = dict.fromkeys(np.flatnonzero(totals == 0).tolist(), 0) or None
 
         alphas = alphas * (self.penalty is not None)
         lams, l1_ratio = as_lams(alphas, float(l1_ratio), totals.sum(), len(totals))
-        return lams, options | ({"l1_ratio": l1_ratio} if l1_ratio else {})
+        group = self.group and l1_ratio > 0 and len(totals) > 2  # one row has no groups but entries
+        return lams, options | {"l1_ratio": l1_ratio, "group": group}
 
     def _solve(self, rows: Rows, alpha: np.ndarray, l1_ratio: float, init: Any) -> js.Model:
         (lam,), options = self._arguments(rows, alpha.reshape(1), l1_ratio)
         with sklearn_warnings():
-            return js.fit(rows.X, rows.codes, lam, init=init, **options)
+            return js.fit(rows.X, rows.y, lam, init=init, **options)
 
     def _keep(self, model: js.Model, classes: np.ndarray) -> None:
         """Set the fitted attributes from a model of the classes' codes."""

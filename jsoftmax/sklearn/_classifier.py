@@ -18,6 +18,7 @@ class SoftmaxClassifier(Estimator):
         C: The inverse strength of the penalty; `np.inf` for none.
         alpha: The strength, `1 / C`. Set only one of the two.
         l1_ratio: The share of the L1 penalty.
+        group: As in `jsoftmax.fit`, like `penalty_factor`.
         penalty: "l2", "l1" or None, which override `l1_ratio`, or "elasticnet".
         tol: The gap to reach, if below 1e-6. A larger value has no effect.
         max_iter: The most iterations to run; by default as many as `jsoftmax.fit` does.
@@ -40,6 +41,8 @@ class SoftmaxClassifier(Estimator):
         C: float = 1.0,
         alpha: float = 1.0,
         l1_ratio: float | None = 0.0,
+        group: bool = False,
+        penalty_factor: Any = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
         tol: float = GAP,
@@ -56,6 +59,8 @@ class SoftmaxClassifier(Estimator):
         self.C = C
         self.alpha = alpha
         self.l1_ratio = l1_ratio
+        self.group = group
+        self.penalty_factor = penalty_factor
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.tol = tol
@@ -68,13 +73,25 @@ class SoftmaxClassifier(Estimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. As in scikit-learn, a weight of 2 counts as two copies of a row."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        soft_labels: Any = None,
+    ) -> Self:
+        """Fit the model. As in scikit-learn, a weight of 2 counts as two copies of a row.
+
+        `offset` is added to the logits, and `soft_labels` are probabilities to fit in place of `y`.
+        Both are (n, K), with columns in the order of `classes_`.
+        """
         from_C, alpha = as_alphas(self.C, "C", 0), as_alphas(self.alpha, "alpha", 0)
         if from_C != 1 and alpha != 1:
             raise ValueError("set C or alpha, not both")
         (l1_ratio,) = as_l1_ratios(self.l1_ratio, "l1_ratio", 0, self.penalty)
-        rows = self._rows(X, y, sample_weight)
+        rows = self._rows(X, y, sample_weight, offset, soft_labels)
         model = self._solve(rows, from_C * alpha, l1_ratio, self._start(rows))
         self._keep(model, rows.classes)
         self.n_iter_ = np.array([model.n_iter], np.int32)

@@ -57,6 +57,8 @@ class SoftmaxClassifierCV(Estimator):
         scoring: Any = None,
         refit: bool = True,
         use_legacy_attributes: bool | None = None,
+        group: bool = False,
+        penalty_factor: Any = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
         tol: float = GAP,
@@ -76,6 +78,8 @@ class SoftmaxClassifierCV(Estimator):
         self.scoring = scoring
         self.refit = refit
         self.use_legacy_attributes = use_legacy_attributes
+        self.group = group
+        self.penalty_factor = penalty_factor
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.tol = tol
@@ -87,11 +91,20 @@ class SoftmaxClassifierCV(Estimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        offset: Any = None,
+        soft_labels: Any = None,
+    ) -> Self:
         """Score every strength on every fold, and fit the best. `groups` goes to the splitter."""
         alphas, by_alpha = self._grid()
         ratios = as_l1_ratios(self.l1_ratios, "l1_ratios", 1, self.penalty)
-        rows = self._rows(X, y, sample_weight)
+        rows = self._rows(X, y, sample_weight, offset, soft_labels)
         scorer = fold_scorer(self.scoring, len(rows.classes))
         splitter = check_cv(self.cv, rows.codes, classifier=True)
         folds = list(splitter.split(rows.X, rows.codes, groups))
@@ -144,7 +157,7 @@ class SoftmaxClassifierCV(Estimator):
         weights = copies if rows.weights is None else copies * rows.weights
         lams, options = self._arguments(rows._replace(weights=weights), alphas, ratio)
         with sklearn_warnings():
-            return js.sweep(rows.X, rows.codes, lams, **options).models
+            return js.sweep(rows.X, rows.y, lams, **options).models
 
     def _keep_search(self, models: np.ndarray, scores: Any, C: float, ratio: float) -> None:
         paths: Any = np.array([_parameters(model, self.fit_intercept) for model in models.flat])

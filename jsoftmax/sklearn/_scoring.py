@@ -29,6 +29,7 @@ def fold_scores(models: np.ndarray, scorer: Any, rows: Rows, held_out: Any) -> l
     weights = rows.weights if SINCE_1_10 else rows.sample_weight  # as scikit-learn does
     options = weighted(None if weights is None else weights[held_out])
     estimator, scores = SoftmaxClassifier(), []
+    estimator._offset = None if rows.offset is None else rows.offset[held_out]
     for model in models:
         estimator._keep(model, model.classes)
         scores.append(scorer(estimator, X, codes, **options))

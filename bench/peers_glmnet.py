@@ -1,0 +1,67 @@
+"""glmnet, through `Rscript`. Without standardising, its objective is ours. R times only the fit."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+import scipy.sparse
+
+from bench.case import Case
+from bench.harness import Clock
+from bench.judge import GAP, Fit
+
+_SCRIPT = """
+suppressMessages({library(glmnet); library(Matrix)})
+settings <- scan("settings", quiet = TRUE)
+y <- factor(scan("y", quiet = TRUE))
+X <- as(readMM("X.mtx"), "CsparseMatrix")
+if (nnzero(X) > 0.5 * prod(dim(X))) X <- as.matrix(X)
+glmnet.control(fdev = 0, devmax = 1)
+cat("ready\\n"); flush(stdout())
+seconds <- system.time(path <- glmnet(X, y, family = "multinomial", standardize = FALSE,
+  alpha = settings[1], thresh = settings[2], lambda = settings[-(1:2)], maxit = 1e8))[3]
+writeBin(unlist(lapply(coef(path), function(class) as.vector(as.matrix(class)))), "theta")
+cat(seconds)
+"""
+
+
+def installed() -> bool:
+    command = ["Rscript", "-e", "library(glmnet)"]
+    return (
+        bool(shutil.which("Rscript"))
+        and not subprocess.run(command, capture_output=True).returncode
+    )
+
+
+def path(clock: Clock, case: Case, limit: float) -> None:
+    """A single λ is reached along a short path, as glmnet's authors advise."""
+    X, y = case.rows
+    lead_in = case.lams[0] * np.logspace(2, 0, 8)[:-1] if len(case.lams) == 1 else ()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "fit.R").write_text(_SCRIPT)
+        scipy.io.mmwrite(folder / "X.mtx", scipy.sparse.coo_array(X))
+        np.savetxt(folder / "y", y)
+        for threshold in np.logspace(-7, -14, 8):
+            np.savetxt(folder / "settings", [case.l1_ratio, threshold, *lead_in, *case.lams])
+            with subprocess.Popen(
+                ["Rscript", "fit.R"], cwd=folder, stdout=subprocess.PIPE
+            ) as child:
+                child.stdout.readline()
+                try:
+                    clock.seconds = float(child.communicate(timeout=limit)[0])
+                except subprocess.TimeoutExpired:
+                    child.kill()
+                    clock.seconds = limit
+                    clock.record(np.inf)
+                    return
+            theta = np.fromfile(folder / "theta").reshape(y.max() + 1, -1, X.shape[1] + 1)
+            fits = [
+                Fit(theta[:, i, 1:], theta[:, i, 0]) for i in range(len(lead_in), theta.shape[1])
+            ]
+            clock.record(gap := case.worst_gap(fits))
+            if gap <= GAP:
+                return
