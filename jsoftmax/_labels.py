@@ -68,13 +68,11 @@ def find_classes(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
             f"y has only one class, {classes.tolist()[0]!r}, among the rows with weight; "
             "at least two are needed"
         )
-    if (
-        classes.dtype.kind == "f"
-        and (classes % 1).any()
-        and len(classes) > max(20, len(labels) / 4)
-    ):
+    fractions = classes.dtype.kind == "f" and (classes % 1).any()
+    if len(classes) > (max(20, len(labels) / 4) if fractions else max(5000, len(labels) / 2)):
         raise ValueError(
-            f"y looks continuous, with {len(classes)} distinct values; labels must be classes"
+            f"y has {len(classes)} distinct values in {len(labels)} rows: it looks continuous, "
+            "or like identifiers, but labels must be classes"
         )
     return classes
 

@@ -15,9 +15,10 @@ from jaxtyping import Bool, Float, Int
 from jsoftmax._defaults import MAX_ITER, TOL
 from jsoftmax._design import Dense
 from jsoftmax._pure import Params, as_matrix, keep_wide_labels, row_terms, stack, unstack
-from jsoftmax._solver import loop
+from jsoftmax._solver import loop, state
 from jsoftmax._solver.implicit import optimum_tangent
 from jsoftmax._solver.plan import Shape, make_plan
+from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Terms, prepare
 from jsoftmax._status import Status
 from jsoftmax._training import penalty_kind
@@ -76,7 +77,7 @@ def solve(
     terms = Terms(*row_terms(X, y, sample_weight, offset, n_classes), *flags, factors)
     lam = jnp.asarray(lam, X.dtype)
     lam = jnp.where((lam < 0) | (factors < 0).any(), jnp.nan, lam)
-    limits = loop.Limits(jnp.asarray(tol, X.dtype), jnp.asarray(max_iter, jnp.int32))
+    limits = state.Limits(jnp.asarray(tol, X.dtype), jnp.asarray(max_iter, jnp.int32))
 
     theta, value, status, n_iter = _optimum(shape, X, lam, terms, start, limits)
     return Solution(unstack(theta), value, status == int(Status.CONVERGED), status, n_iter)
@@ -84,15 +85,16 @@ def solve(
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _optimum(
-    shape: Shape, X: Array, lam: Array, terms: Terms, init: Array | None, limits: loop.Limits
+    shape: Shape, X: Array, lam: Array, terms: Terms, init: Array | None, limits: state.Limits
 ) -> tuple[Array, Array, Array, Array]:
     plan = make_plan(shape)
     problem, coordinates = prepare(plan, Dense(X), terms)
-    theta = loop.cold_theta(plan, problem) if init is None else coordinates.from_original(init)
-    state = loop.minimise(plan, problem, limits, loop.start(plan, problem, lam, theta))
-    theta = coordinates.to_original(state.point.theta)
-    theta = jnp.where(state.status == int(Status.INVALID), jnp.nan, theta)
-    return theta, state.point.value, state.status, state.n_iter
+    theta = state.cold_theta(plan, problem) if init is None else coordinates.from_original(init)
+    first, blank = state.new_state(plan, problem, lam, theta), Preconditioner.blank(plan, problem)
+    end, _ = loop.advance(plan, problem, limits, first, blank, jnp.int32(2**31 - 1))
+    theta = coordinates.to_original(end.point.theta)
+    theta = jnp.where(end.status == int(Status.INVALID), jnp.nan, theta)
+    return theta, end.point.value, end.status, end.n_iter
 
 
 @partial(_optimum.defjvp, symbolic_zeros=True)

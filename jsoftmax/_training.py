@@ -93,6 +93,11 @@ class TrainingSet:
             class_weight = _labels.weights_by_class(
                 class_weight, labels if soft is None else classes
             )
+        for count, name, most in (n, "rows", 31), (d, "features", 29):
+            if count * len(classes) > 2**most:
+                raise ValueError(
+                    f"{count} {name} times {len(classes)} classes is more than 2^{most}"
+                )
         codes = np.maximum(_labels.encode(labels, classes), 0)  # unknown labels have no weight
         if offset is not None:
             offset = _inputs.as_table(offset, "offset", (n, len(classes)), signed=True)

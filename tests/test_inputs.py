@@ -83,6 +83,8 @@ def changed(array, index, value):
         ({"y": y[1:]}, "120 rows of features, but y has 119"),
         ({"y": y * 0}, "only one class"),
         ({"y": X[:, 0]}, "continuous"),
+        ({"X": np.ones((6000, 1)), "y": np.arange(6000)}, "identifiers"),
+        ({"X": np.ones((600_000, 1)), "y": np.arange(600_000) % 4000}, "more than 2.31"),
         ({"sample_weight": changed(y, 9, -1.0)}, "negative at row 9"),
         ({"sample_weight": changed(y, 9, np.inf)}, "infinity at row 9"),
         ({"sample_weight": y * 0}, "zero for all rows"),

@@ -1,4 +1,4 @@
-"""The design matrix: the only code that touches `X`.
+"""The design matrix: the only part of the solver that touches `X`.
 
 Everything else sees the features `[X − shift, 1] · scale`, which are never formed. Parameters are
 one (K, d + 1) matrix whose last column is the intercept, and logits are (K, n): a row per class.

@@ -11,16 +11,22 @@ import numpy as np
 from jsoftmax._host import programs
 from jsoftmax._host.placement import Placed, pad
 from jsoftmax._model import Model
-from jsoftmax._solver import loop
 from jsoftmax._solver.plan import make_plan
 from jsoftmax._solver.problem import Terms
+from jsoftmax._solver.state import (
+    FINISHED,
+    MOST_STEPS,
+    Limits,
+    State,
+    next_phase,
+)
 from jsoftmax._status import Status
 from jsoftmax._training import Settings, TrainingSet
 
 # Told the number of iterations so far and the estimated gap.
 Report = Callable[[int, float], None]
 
-_WORK_PER_CALL = 8e10  # about a third of a second, after which Ctrl-C is seen
+_WORK_PER_CALL = 6e10  # about half a second, after which Ctrl-C is seen
 _PATIENCE = 150  # iterations, before a stronger preconditioner is worth compiling
 _HUGE_LAM = 1e18
 _FINAL = (Status.CONVERGED, Status.MAX_ITER, Status.SEPARABLE)
@@ -116,41 +122,38 @@ class Fitter:
         values: list[list[float]],
         report: Report,
         max_iter: int,
-    ) -> loop.State:
-        """Run the loop's phases until all lanes end; add each iteration's objective to `values`."""
+    ) -> State:
+        """Run the loop until all lanes end; add each iteration's objective to `values`."""
         plan, problem, lanes = self._plan, self._problem, len(lams)
         left = min(max_iter - max(map(len, values)), 2**30)
-        limits = loop.Limits(*jax.device_put((self._dtype(self._settings.tol), np.int32(left))))
-        most = np.int32(np.clip(_WORK_PER_CALL / (plan.step_cost * lanes), 1, loop.MOST_STEPS))
+        numbers: Any = self._dtype(self._settings.tol), np.int32(left)
+        limits = Limits(*numbers)
+        most = np.int32(np.clip(_WORK_PER_CALL / (plan.step_cost * lanes), 1, MOST_STEPS))
         lane = slice(None) if lanes > 1 else 0  # a single λ needs no vmap
         lam: np.ndarray = lams.astype(self._dtype)[lane]
         state = programs.start(plan, problem, self._coordinates, lam, init[lane])
 
         seen = np.zeros(lanes, int)
-        while (phase := loop.next_phase(np.asarray(state.status))) != loop.FINISHED:
-            pre = self._preconditioner
-            if phase == loop.STALE:
-                state, self._preconditioner = programs.refresh(plan, problem, limits, state, pre)
-                if self._out_of_depth(int(seen.max())):
-                    break
-            elif phase == loop.DESCENDING:
-                state = programs.descend(plan, problem, limits, state, pre, most)
-                n_iter, ring = np.array(state.n_iter, ndmin=1), np.array(state.values, ndmin=2)
-                for i in range(lanes):
-                    values[i] += ring[i].take(range(seen[i], n_iter[i]), mode="wrap").tolist()
-                seen = n_iter
-                report(max(map(len, values)), float(np.array(state.gap).max()))
-            else:
-                state = programs.confirm(plan, problem, limits, state, pre)
-        return state
+        while True:
+            state, self._preconditioner = programs.advance(
+                plan, problem, limits, state, self._preconditioner, most
+            )
+            n_iter, ring = np.array(state.n_iter, ndmin=1), np.array(state.values, ndmin=2)
+            for i in range(lanes):
+                values[i] += ring[i].take(range(seen[i], n_iter[i]), mode="wrap").tolist()
+            seen = n_iter
+            if next_phase(np.asarray(state.status)) == FINISHED or self._out_of_depth(state):
+                return state
+            report(max(map(len, values)), float(np.array(state.gap).max()))
 
-    def _out_of_depth(self, n_iter: int) -> bool:
+    def _out_of_depth(self, state: State) -> bool:
         """Whether to give up on this precision or plan, for the sake of a stronger one."""
         # The first preconditioner of a cold start vouches for nothing in any precision.
-        if self._dtype == np.float32 and n_iter and np.isinf(self._preconditioner.slack):
+        blind = np.isinf(self._preconditioner.slack) and np.array(state.rebuilds).max() > 1
+        if blind and self._dtype == np.float32:
             return True
         affordable = _PATIENCE + 3 * self._hard_plan.refresh_cost / self._plan.step_cost
-        return self._plan != self._hard_plan and n_iter > affordable
+        return self._plan != self._hard_plan and np.array(state.n_iter).max() > affordable
 
     def _strengthen(self) -> bool:
         """Move to float64, or failing that to a stronger preconditioner, if either is left."""

@@ -15,10 +15,9 @@ from jsoftmax._solver.line_search import Point
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Coordinates, Problem, Terms
+from jsoftmax._solver.state import State, cold_theta, each_lane, new_state
 
-refresh = compiled(loop.refresh, static_argnames="plan", donate_argnames=("state", "old"))
-descend = compiled(loop.descend, static_argnames="plan", donate_argnames="state")
-confirm = compiled(loop.confirm, static_argnames="plan", donate_argnames="state")
+advance = compiled(loop.advance, static_argnames="plan", donate_argnames=("state", "pre"))
 
 
 def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates, Preconditioner]:
@@ -36,24 +35,22 @@ def _prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates,
 
 
 @partial(compiled, static_argnames="plan")
-def start(
-    plan: Plan, problem: Problem, coordinates: Coordinates, lam: Array, init: Array
-) -> loop.State:
+def start(plan: Plan, problem: Problem, coordinates: Coordinates, lam: Array, init: Array) -> State:
     """Begin at `init`, which is in float64 and the original units. NaN stands for a cold start."""
-    theta = loop.each_lane(coordinates.from_original, lam)(init).astype(lam.dtype)
-    theta = jnp.where(jnp.isfinite(theta).all(), theta, loop.cold_theta(plan, problem))
-    return loop.start(plan, problem, lam, theta)
+    theta = each_lane(coordinates.from_original, lam)(init).astype(lam.dtype)
+    theta = jnp.where(jnp.isfinite(theta).all(), theta, cold_theta(plan, problem))
+    return new_state(plan, problem, lam, theta)
 
 
 @compiled
-def finish(problem: Problem, coordinates: Coordinates, state: loop.State) -> tuple[Array, Array]:
+def finish(problem: Problem, coordinates: Coordinates, state: State) -> tuple[Array, Array]:
     """The parameters in the original units, and their objective, both worked out in float64."""
 
     def one(theta: Array, logits: Array, lam: Array) -> tuple[Array, Array]:
         theta, logits = theta.astype(jnp.float64), logits.astype(jnp.float64)
         return coordinates.to_original(theta), problem.objective.value(theta, logits, lam)[0]
 
-    return loop.each_lane(one, state.lam)(state.point.theta, state.point.logits, state.lam)
+    return each_lane(one, state.lam)(state.point.theta, state.point.logits, state.lam)
 
 
 @compiled

@@ -1,0 +1,113 @@
+"""A fit under way, for one λ or for several lanes of λ."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
+
+from jsoftmax._solver import proximal, smooth
+from jsoftmax._solver.line_search import Point
+from jsoftmax._solver.plan import Plan
+from jsoftmax._solver.preconditioner import Preconditioner
+from jsoftmax._solver.problem import Problem
+
+STALE, DESCENDING, UNCONFIRMED, FINISHED = -1, -2, -3, -4
+MOST_STEPS = 64  # that the host may ask of one `advance` and still see every objective
+
+
+class Limits(NamedTuple):
+    """When to stop."""
+
+    tol: Float[Array, ""]
+    max_iter: Int[Array, ""]
+
+    @property
+    def target(self) -> Array:
+        """The gap to work towards: `tol`, or the smallest that this precision can vouch for."""
+        return jnp.maximum(self.tol, jnp.finfo(self.tol.dtype).eps)
+
+
+class State(NamedTuple):
+    """One fit under way. With several λ, every field has a leading axis of lanes."""
+
+    lam: Float[Array, ""]
+    point: Point
+    memory: Any  # of past steps, in the form that the method keeps
+    status: Int[Array, ""]  # a `Status`, or a phase
+    gap: Float[Array, ""]  # the latest estimate
+    values: Float[Array, " MOST_STEPS"]  # the objective after the latest iterations, as a ring
+    n_iter: Int[Array, ""]
+    age: Int[Array, ""]  # iterations since the memory was emptied
+    first_gain: Float[Array, ""]  # of the first of those
+    rebuilds: Int[Array, ""]  # of the preconditioner
+    strikes: Int[Array, ""]  # confirmations that failed without progress
+    best: Float[Array, ""]  # the smallest gap at a confirmation
+
+
+def new_state(plan: Plan, problem: Problem, lam: Array, theta: Array) -> State:
+    """A fit that begins at `theta`, in the solver's coordinates. The loop evaluates it."""
+
+    def one(lam: Array, theta: Array) -> State:
+        logits = jnp.zeros((plan.n_classes, len(problem.leverage)), theta.dtype)
+        zero, inf = jnp.int32(0), jnp.full_like(lam, jnp.inf)
+        memory = jax.eval_shape(
+            method(plan).empty_memory, Preconditioner.blank(plan, problem).matrix, theta
+        )
+        return State(
+            lam=lam,
+            point=Point(theta, logits, logits, inf, jnp.zeros_like(theta)),
+            memory=jax.tree.map(jnp.zeros_like, memory)._replace(gamma=jnp.ones_like(lam)),
+            status=jnp.int32(UNCONFIRMED),
+            gap=inf,
+            values=jnp.zeros(MOST_STEPS, theta.dtype),
+            n_iter=zero,
+            age=zero,
+            first_gain=inf,
+            rebuilds=zero,
+            strikes=zero,
+            best=inf,
+        )
+
+    return each_lane(one, lam)(lam, theta)
+
+
+def cold_theta(plan: Plan, problem: Problem) -> Float[Array, "K d+1"]:
+    """Zero coefficients, with the intercepts that are best for them."""
+    objective = problem.objective
+    prior = jnp.log((objective.targets(plan.n_classes) * objective.weights).sum(axis=1) + 1e-12)
+    intercept = (prior - prior.mean()) * objective.design.scale[-1]
+    return jnp.pad(intercept[:, None], ((0, 0), (len(problem.mean_square) - 1, 0)))
+
+
+def next_phase(status: Any) -> Any:
+    """The phase to run next for these lanes, or `FINISHED`."""
+    return (status - (status >= 0) * (status - FINISHED)).max()
+
+
+def method(plan: Plan) -> ModuleType:
+    """The module whose `empty_memory`, `foreseen_gain` and `step` suit the penalty."""
+    return smooth if plan.penalty == "l2" else proximal
+
+
+def each_lane(function: Callable[..., Any], lam: Array) -> Callable[..., Any]:
+    """`function`, mapped over the lanes if `lam` has any."""
+    return jax.vmap(function) if lam.ndim else function
+
+
+def select(condition: Array, yes: Any, no: Any) -> Any:
+    return jax.tree.map(partial(jnp.where, condition), yes, no)
+
+
+def first_verdict(verdicts: dict[int, Array], otherwise: int) -> Array:
+    """The first status whose condition holds."""
+    status = jnp.int32(otherwise)
+    for code, holds in reversed(verdicts.items()):
+        status = jnp.where(holds, int(code), status)
+    return status
