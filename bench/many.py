@@ -69,7 +69,7 @@ def batch(only: str) -> None:
     table = Table("{} synthetic problems of {} × {}, {} classes".format(*_STACK))
     table.add("`vmap` of `solve`", measure(_mapped, exact))
     table.add("A loop over `fit`", measure(_looped, exact, None, 0))
-    for solver, tol in ("newton-cg", 2e-5), ("lbfgs", 5e-6), ("newton-cholesky", 1e-5):
+    for solver, tol in ("newton-cg", 8e-6), ("lbfgs", 5e-6), ("newton-cholesky", 1e-5):
         table.add(
             f"A loop over scikit-learn `{solver}`", measure(_looped, exact, solver, tol, limit=8)
         )

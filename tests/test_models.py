@@ -88,7 +88,9 @@ def test_evaluation_matches_scikit_learn_and_adds_up():
         [row[name] for row in ours.to_dict()["per_class"]]
         for name in ("precision", "recall", "f1", "support")
     ]
-    assert_allclose(table, metrics.precision_recall_fscore_support(y, guess, sample_weight=w))
+    assert_allclose(
+        table, metrics.precision_recall_fscore_support(y, guess, average=None, sample_weight=w)
+    )
     excess = w * (proba.max(axis=1) - (guess == y))
     bins = np.histogram(proba.max(axis=1), 15, (0, 1), weights=excess)[0]
     assert_allclose(ours.calibration_error, abs(bins).sum() / w.sum())
