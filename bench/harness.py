@@ -1,7 +1,9 @@
 """Runs each contender alone in a fresh process, and prints the table."""
 
 import multiprocessing
+import os
 import resource
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -74,7 +76,7 @@ def measure(contender: Callable[..., None], *args: Any, limit: float = 3600) -> 
     """Run `contender(clock, *args)`, and stop it if one call takes over `limit` seconds."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe(duplex=False)
-    process = context.Process(target=contender, args=(Clock(theirs), *args))
+    process = context.Process(target=_lead, args=(contender, Clock(theirs), *args))
     process.start()
     theirs.close()
     timing, left = Timing(), None
@@ -85,13 +87,18 @@ def measure(contender: Callable[..., None], *args: Any, limit: float = 3600) -> 
             if kind == "call":
                 timing.calls.append(value)
         timing.stopped_at = limit
-        process.kill()
+        os.killpg(process.pid, signal.SIGKILL)
     except EOFError:
         pass
     process.join()
     if process.exitcode and timing.stopped_at is None:
         raise RuntimeError(f"{contender} failed")
     return timing
+
+
+def _lead(contender: Callable[..., None], *args: Any) -> None:
+    os.setpgid(0, 0)  # so that its own workers stop with it
+    contender(*args)
 
 
 def apart(function: Callable[..., Any], *args: Any) -> Any:

@@ -11,9 +11,9 @@ from bench.case import Case
 from bench.harness import Clock, Table, apart, measure
 from bench.judge import Fit
 
-# With a tolerance at which scikit-learn's fits come to about the gap.
+# With the tolerance for scikit-learn, which errs on the loose side.
 _FOLDED = {
-    Case("MNIST", tuple(np.logspace(-1, -5, 10))): 2e-6,
+    Case("MNIST", tuple(np.logspace(-1, -5, 10))): 1e-5,
     Case("Banking77 embeddings", tuple(np.logspace(-2, -6, 10))): 1e-6,
 }
 _STACK, _STACK_LAM = (200, 500, 64, 5), 1e-3
@@ -21,12 +21,13 @@ _STACK, _STACK_LAM = (200, 500, 64, 5), 1e-3
 
 def cv(only: str) -> None:
     for listed, case, table in fits.tables(list(_FOLDED), only):
-        table.add("`sweep(cv=5)`", measure(_our_folds, case))
-        limit = 3600.0
+        limit = 11 * table.add("`sweep(cv=5)`", measure(_our_folds, case))
         for jobs in 2, 1:
             timing = measure(_their_folds, case, _FOLDED[listed], jobs, limit=limit)
             table.add(f"`LogisticRegressionCV`, `newton-cg`, `n_jobs={jobs}`", timing)
-            limit = timing.calls[0][0] if timing.calls else limit
+            if not timing.calls:  # stopped, and one job is slower still
+                break
+            limit = timing.calls[0][0]
 
 
 def _folds(case: Case) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -23,7 +23,7 @@ def sparse(only: str) -> None:
             "`fit`" if single else "`sweep`", measure(ours.fit if single else ours.sweep, case)
         )
         # A peer is stopped once it is slower than the target asks: saga at 10 times, others at 2.
-        limit = 3 + 3 * best
+        limit = 2 + 2.2 * best
         if not case.l1_ratio:
             solvers = {"newton-cg": limit, "lbfgs": limit}
         elif single:

@@ -79,7 +79,7 @@ def fit(
     with progress_bar("fit", progress) as show:
 
         def report(n_iter: int, gap: float) -> None:
-            share = math.log(max(gap, 1e-16)) / math.log(min(max(tol, 1e-16), 0.1))
+            share = math.log(gap if 1e-16 < gap < 1 else 1) / math.log(min(max(tol, 1e-16), 0.1))
             show(share, f"iteration {n_iter}, gap below {gap:.0e}")
 
         placed = Placed(data, settings, lams)

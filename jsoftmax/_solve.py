@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.custom_batching import custom_vmap, sequential_vmap
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
@@ -85,6 +87,29 @@ def solve(
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _optimum(
+    shape: Shape, X: Array, lam: Array, terms: Terms, init: Array | None, limits: state.Limits
+) -> Any:
+    return _in_turn_on_a_cpu(partial(_minimise, shape))(X, lam, terms, init, limits)
+
+
+def _in_turn_on_a_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Under `vmap`, let a CPU solve lanes with an `X` of their own one after another.
+
+    Such lanes have no product to share, and alone each stays in the cache and waits for no other.
+    """
+    in_turn, chosen = sequential_vmap(function), custom_vmap(function)
+
+    @chosen.def_vmap
+    def _(size: int, batched: Any, *args: Any) -> Any:
+        axes = tuple(jax.tree.map(lambda mapped: 0 if mapped else None, batched))
+        apart = batched[0] and jax.default_backend() == "cpu"
+        result = jax.vmap(in_turn if apart else function, axes)(*args)
+        return result, jax.tree.map(lambda _: True, result)
+
+    return chosen
+
+
+def _minimise(
     shape: Shape, X: Array, lam: Array, terms: Terms, init: Array | None, limits: state.Limits
 ) -> tuple[Array, Array, Array, Array]:
     plan = make_plan(shape)

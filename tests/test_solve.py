@@ -101,6 +101,16 @@ def test_derivatives_match_finite_differences(x64, shape, standardize):
         assert_allclose(jnp.vdot(gradient, direction), (ahead - behind) / 2e-5, rtol=1e-4)
 
 
+def test_grad_and_vmap_compose():
+    def best(X, lam):
+        return js.solve(X, y, lam, n_classes=3).objective
+
+    Xs, lams = np.stack([X, 2 * X]), np.array([0.1, 0.01])
+    slopes = jax.vmap(jax.vmap(jax.grad(best, 1), (None, 0)), (0, None))(Xs, lams)
+    expected = [[(reference.optimum(A, y, lam)[1] ** 2).sum() / 2 for lam in lams] for A in Xs]
+    assert_allclose(slopes, expected, rtol=5e-3)
+
+
 def test_the_derivative_in_lam_alone_with_default_settings():
     def norm(lam):
         return (js.solve(X, y, lam, n_classes=3).theta.coef ** 2).sum()

@@ -13,13 +13,7 @@ from jsoftmax._host.placement import Placed, pad
 from jsoftmax._model import Model
 from jsoftmax._solver.plan import make_plan
 from jsoftmax._solver.problem import Terms
-from jsoftmax._solver.state import (
-    FINISHED,
-    MOST_STEPS,
-    Limits,
-    State,
-    next_phase,
-)
+from jsoftmax._solver.state import FINISHED, MOST_STEPS, Limits, State, next_phase
 from jsoftmax._status import Status
 from jsoftmax._training import Settings, TrainingSet
 
@@ -142,9 +136,9 @@ class Fitter:
             for i in range(lanes):
                 values[i] += ring[i].take(range(seen[i], n_iter[i]), mode="wrap").tolist()
             seen = n_iter
+            report(max(map(len, values)), float(np.array(state.gap).max()))
             if next_phase(np.asarray(state.status)) == FINISHED or self._out_of_depth(state):
                 return state
-            report(max(map(len, values)), float(np.array(state.gap).max()))
 
     def _out_of_depth(self, state: State) -> bool:
         """Whether to give up on this precision or plan, for the sake of a stronger one."""

@@ -53,13 +53,11 @@ def full(
     ridge = jnp.diag(problem.ridge(lam))[None, :, None, :]
     hessian = sampled_hessian(plan, problem, error, size) + (same - 1 / K) * ridge
 
-    moving = jnp.arange(K - 1) + (
-        jnp.arange(K - 1) >= jnp.argmax(objective.curvature(error).sum(axis=1))
-    )
+    still = jnp.argmax(objective.curvature(error).sum(axis=1))
+    moving = jnp.arange(K - 1) + (jnp.arange(K - 1) >= still)
     factor, lost = whiten(hessian[moving][:, :, moving].reshape((K - 1) * width, -1))
-    return Factored(same[moving, 0, :, 0], factor[None]), _slack(
-        lost, lam * objective.penalty.convexity
-    )
+    slack = _slack(lost, lam * objective.penalty.convexity)
+    return Factored(same[moving, 0, :, 0], factor[None]), slack
 
 
 def blocks(
@@ -85,9 +83,8 @@ def blocks(
     built = jnp.where(alike, 1, plan.rank)
     factors, lost = lax.fori_loop(0, built, build, (old.factors, jnp.zeros_like(lam)))
     factors = lax.fori_loop(built, plan.rank, lambda i, f: f.at[i].set(f[0]), factors)
-    return Factored(directions, factors), jnp.where(
-        alike, jnp.inf, coupling * _slack(lost, convexity)
-    )
+    slack = jnp.where(alike, jnp.inf, coupling * _slack(lost, convexity))
+    return Factored(directions, factors), slack
 
 
 def _directions(

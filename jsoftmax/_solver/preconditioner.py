@@ -76,7 +76,6 @@ class Preconditioner(NamedTuple):
         if isinstance(self.matrix, Hessian):  # it holds no λ, and its slack is wide already
             return self.slack * (1 + 100 * self.drift(curvature))
         lost = (jnp.maximum(self.curvature - 3 * curvature, 0) * problem.square_norms).sum(axis=1)
-        hidden = jnp.where(
-            lost.max() > 0, lost.max() / (lam * problem.objective.penalty.convexity), 0
-        )
+        convexity = lam * problem.objective.penalty.convexity
+        hidden = jnp.where(lost.max() > 0, lost.max() / convexity, 0)
         return self.slack * (jnp.fmax(self.lam / lam, 1) + hidden)
