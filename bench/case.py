@@ -37,7 +37,7 @@ class Case:
         )
 
     def solved(self) -> Self:
-        """With the least objectives, from float64 fits to a hundredth of the gap."""
+        """With the least objectives, from fits to a hundredth of the gap."""
         models = js.sweep(*self.rows, self.lams, tol=1e-8, **self.options).models
         return replace(self, least=tuple(map(self.objective, models, self.lams)))
 

@@ -11,9 +11,9 @@ from bench.case import Case
 from bench.harness import Clock, Table, apart, measure
 from bench.judge import Fit
 
-# With the tolerance for scikit-learn, which errs on the loose side.
+# With a tolerance at which scikit-learn's fits come to about the gap.
 _FOLDED = {
-    Case("MNIST", tuple(np.logspace(-1, -5, 10))): 1e-5,
+    Case("MNIST", tuple(np.logspace(-1, -5, 10))): 2e-6,
     Case("Banking77 embeddings", tuple(np.logspace(-2, -6, 10))): 1e-6,
 }
 _STACK, _STACK_LAM = (200, 500, 64, 5), 1e-3
@@ -21,7 +21,7 @@ _STACK, _STACK_LAM = (200, 500, 64, 5), 1e-3
 
 def cv(only: str) -> None:
     for listed, case, table in fits.tables(list(_FOLDED), only):
-        limit = 11 * table.add("`sweep(cv=5)`", measure(_our_folds, case))
+        limit = 40 * table.add("`sweep(cv=5)`", measure(_our_folds, case))
         for jobs in 2, 1:
             timing = measure(_their_folds, case, _FOLDED[listed], jobs, limit=limit)
             table.add(f"`LogisticRegressionCV`, `newton-cg`, `n_jobs={jobs}`", timing)
@@ -44,6 +44,7 @@ def _our_folds(clock: Clock, case: Case) -> None:
 
 def _their_folds(clock: Clock, case: Case, tol: float, jobs: int) -> None:
     """Judged on the first fold's path alone, which can only flatter it."""
+    from joblib.externals.loky import get_reusable_executor
     from sklearn.linear_model import LogisticRegressionCV
 
     warnings.simplefilter("ignore")
@@ -56,6 +57,7 @@ def _their_folds(clock: Clock, case: Case, tol: float, jobs: int) -> None:
     )
     with clock.running():
         model.fit(*case.rows)
+    get_reusable_executor().shutdown()  # or this process would wait for its idle workers
     path = [Fit(theta[:, :-1], theta[:, -1]) for theta in model.coefs_paths_[0, 0]]
     exact = js.sweep(X, y, case.lams, tol=1e-9).models
     clock.record(max(_gap(*pair, X, y) for pair in zip(path, exact, strict=True)))

@@ -35,7 +35,9 @@ def iterate(
     slack = pre.slack_at(problem, curvature, state.lam)
     gap = estimate_gap(problem, state.lam, point, next_gain, slack, n_iter)
     noise = jnp.finfo(gain.dtype).eps ** 1.75
-    done = (gap <= limits.target) | ~(relative(gain, point) > noise) | (n_iter >= limits.max_iter)
+    # After a confirmation that failed, go on well past the point that was not good enough.
+    near = gap * 10**state.strikes <= limits.target
+    done = near | ~(relative(gain, point) > noise) | (n_iter >= limits.max_iter)
 
     # Rebuild once this preconditioner has had its turn, if the iterations that lie ahead at the
     # present rate would cost more than a new one.

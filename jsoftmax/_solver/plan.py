@@ -63,11 +63,13 @@ def make_plan(shape: Shape, *, allow_span: bool = True, hard: bool = False) -> P
 
     blocks = K if not smooth else 1 if K == 2 else K + (K + 4) // 8
     elements = blocks * width**2
+    gathering = 2e4 * blocks * (stored or 0)  # each block's rows take a pass over the non-zeros
     cheap = elements <= max(_CHEAP_BLOCK_ELEMENTS, 6 * cells if stored is None else 0)
+    cheap = cheap and gathering <= 50 * step
     if elements <= _MOST_BLOCK_ELEMENTS and (hard or cheap):
         sample = max(round(3e7 / (width**2 + 1e4)), min(round(2.2 * width), max(width, 4 * n // K)))
         sample = min(n, sample * (4 if K == 2 else 1 if smooth else 2))
-        cost = elements * 1.3 * (sample + width) + blocks * 3e7 + step
+        cost = elements * 1.3 * (sample + width) + blocks * 3e7 + gathering + step
         return plan("blocks", blocks, sample, step + uses * elements, cost)
 
     if not rotatable:
