@@ -143,7 +143,9 @@ class Fitter:
     def _out_of_depth(self, state: State) -> bool:
         """Whether to give up on this precision or plan, for the sake of a stronger one."""
         # The first preconditioner of a cold start vouches for nothing in any precision.
-        blind = np.isinf(self._preconditioner.slack) and np.array(state.rebuilds).max() > 1
+        blind = (
+            np.isinf(np.asarray(self._preconditioner.slack)) and np.array(state.rebuilds).max() > 1
+        )
         if blind and self._dtype == np.float32:
             return True
         affordable = _PATIENCE + 3 * self._hard_plan.refresh_cost / self._plan.step_cost

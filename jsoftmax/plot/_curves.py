@@ -79,7 +79,7 @@ def coefficient_path(result: SweepResult, *, ax: Axes | None = None) -> Axes:
         np.maximum(peaks, abs(coef), out=peaks)
     largest = np.argsort(peaks, axis=None)[-_MOST_LINES:]
     paths = np.array([coef.take(largest) for coef in coefs]).T
-    colours = [f"C{k}" for k in largest // peaks.shape[1]]
+    colours = [f"C{k}" for k in largest // result.models[0].schema.n_features]
 
     segments = np.stack(np.broadcast_arrays(lams, paths), axis=-1)
     width = 1.4 if len(paths) <= 50 else 0.5

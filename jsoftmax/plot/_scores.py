@@ -47,7 +47,7 @@ def confusion(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     for i, j in np.argwhere(table) if few else ():
         count = f"{table[i, j]:.0f}" if 100 <= table[i, j] < 1e6 else f"{table[i, j]:.3g}"
         colour = "white" if shares[i, j] > 0.35 else "black"
-        ax.text(j, i, count, ha="center", va="center", color=colour, size=8 * scale)
+        ax.text(int(j), int(i), count, ha="center", va="center", color=colour, size=8 * scale)
     ax.set(xlabel="predicted", ylabel="true", title=f"Accuracy {evaluation.accuracy:.2%}")
     return ax
 

@@ -150,7 +150,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
             options["class_weight"] = dict.fromkeys(np.flatnonzero(totals == 0).tolist(), 0) or None
 
         alphas = alphas * (self.penalty is not None)
-        lams, l1_ratio = as_lams(alphas, float(l1_ratio), totals.sum(), len(totals))
+        lams, l1_ratio = as_lams(alphas, float(l1_ratio), float(totals.sum()), len(totals))
         group = self.group and l1_ratio > 0 and len(totals) > 2  # one row has no groups but entries
         return lams, options | {"l1_ratio": l1_ratio, "group": group}
 
