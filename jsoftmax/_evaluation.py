@@ -11,7 +11,7 @@ import numpy as np
 from jsoftmax import _metrics
 from jsoftmax._inputs import as_count, as_weights
 from jsoftmax._labels import as_targets
-from jsoftmax._metrics import ClassCounts
+from jsoftmax._metrics import ClassCounts, Metric
 from jsoftmax._model import Model, as_model_features, logit_blocks
 from jsoftmax._text import format_table
 
@@ -156,6 +156,6 @@ def evaluate(
         for i in np.flatnonzero(~known & (weights > 0)):
             unseen[labels[i : i + 1].tolist()[0], guesses[i]] += weights[i]
         calibration += _metrics.calibration_sums(codes, proba, weights)
-        loss = _metrics.log_loss(codes if soft is None else soft, proba, weights)
-        sums += weights.sum() * np.array([loss, _metrics.top_k(codes, proba, weights, k)])
+        for i, metric in enumerate([Metric("log_loss"), Metric(f"top_{k}")]):
+            sums[i] += weights @ metric.facts(codes, None if soft is None else soft.T, proba)
     return Evaluation(model.classes, k, n, confusion, unseen, calibration, sums)

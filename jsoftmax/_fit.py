@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import math
+import os
 import warnings
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from jax.sharding import Mesh
 
+from jsoftmax._checkpoint import Checkpoint, Record
 from jsoftmax._defaults import LAM, MAX_ITER, TOL
+from jsoftmax._host.fitter import Progress
 from jsoftmax._host.placement import Placed
 from jsoftmax._host.working_set import make_fitter
+from jsoftmax._hosts import Hosts
 from jsoftmax._inputs import as_array, as_non_negative, as_numbers, check_finite
 from jsoftmax._labels import ClassWeight
-from jsoftmax._model import Model
+from jsoftmax._model import Model, continued, stacked
 from jsoftmax._progress import progress_bar
 from jsoftmax._pure import Params
 from jsoftmax._status import ConvergenceWarning
@@ -39,13 +45,16 @@ def fit(
     max_iter: int = MAX_ITER,
     init: Model | Params | np.ndarray | None = None,
     schema: Schema | None = None,
+    mesh: Mesh | None = None,
+    memory: float | str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = False,
 ) -> Model:
     """Minimise the weighted mean cross-entropy plus a penalty, by default `lam · ‖coef‖² / 2`.
 
     Args:
-        X: The (n, d) features, of any real type and scale: an array, frame, CPU tensor or
-            SciPy sparse matrix.
+        X: The (n, d) features, of any real type and scale: an array, frame, tensor, memory map
+            or SciPy sparse matrix.
         y: The n labels: numbers, booleans or text. Or (n, K) probabilities.
         lam: The strength of the penalty.
         fit_intercept: Whether to fit an intercept, which is never penalised.
@@ -64,29 +73,64 @@ def fit(
         max_iter: The most iterations to run.
         init: A `Model`, `Params` or (K, d) array to start from.
         schema: The `schema` of the `Dataset` that `X` came from, for the model to keep.
+        mesh: Devices to share out the rows. If it spans several processes, each passes its own
+            rows, and all get the same model.
+        memory: The most that the fit may add on each device, in bytes or as text such as "8 GB".
+            By default, 80% of what is free.
+        checkpoint: A folder in which the fit keeps its progress, and from which it resumes.
         progress: Show a progress bar if standard error is a terminal.
 
     Warns:
         ConvergenceWarning: If the fit has not converged. The message gives the remedy.
     """
-    lams = np.array([as_non_negative(lam, "lam")])
-    settings = Settings(fit_intercept, standardize, l1_ratio, group, tol, max_iter)
+    hosts = Hosts(mesh)
+    with hosts.together():
+        lams = np.array([as_non_negative(lam, "lam")])
+        settings = Settings(fit_intercept, standardize, l1_ratio, group, tol, max_iter, memory)
+    hosts.agree(lam=lams[0], **asdict(settings))
     data = TrainingSet.checked(
-        X, y, sample_weight, class_weight, classes, offset, penalty_factor, schema
+        X, y, sample_weight, class_weight, classes, offset, penalty_factor, schema, hosts
     )
-    start = None if init is None else _as_start(init, data)[None]
-
-    with progress_bar("fit", progress) as show:
-
-        def report(n_iter: int, gap: float) -> None:
-            share = math.log(gap if 1e-16 < gap < 1 else 1) / math.log(min(max(tol, 1e-16), 0.1))
-            show(share, f"iteration {n_iter}, gap below {gap:.0e}")
-
-        placed = Placed(data, settings, lams)
-        (model,), _ = make_fitter(data, settings, placed, data.weights()).fit(lams, start, report)
+    with hosts.together():
+        start = None if init is None else _as_start(init, data)[None]
+    hosts.agree(init=None if start is None else start.sum(), checkpoint=checkpoint is not None)
+    placed = Placed(data, settings, lams)
+    store = None if checkpoint is None else Checkpoint(checkpoint, data, settings, lam=lams)
+    model = _minimise(data, settings, placed, start, store, progress and hosts.first)
     if not model.converged:
         message = f"not converged after {model.n_iter} iterations: {model.status.message}"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return model
+
+
+def _minimise(
+    data: TrainingSet,
+    settings: Settings,
+    placed: Placed,
+    start: np.ndarray | None,
+    store: Checkpoint | None,
+    progress: bool,
+) -> Model:
+    history = np.empty(0)
+    for (saved,), finished in store.records if store else ():
+        if finished:
+            return saved
+        start, history = stacked(saved)[None], saved.history
+
+    with progress_bar("fit", progress) as show:
+
+        def report(now: Progress) -> None:
+            goal = min(max(settings.tol, 1e-16), 0.1)
+            share = math.log(now.gap if 1e-16 < now.gap < 1 else 1) / math.log(goal)
+            show(share, f"iteration {len(history) + now.n_iter}, gap below {now.gap:.0e}")
+            if store:
+                store.write("fit", Record([continued(now.models()[0], history)], False))
+
+        fitter = make_fitter(data, settings, placed, data.weights())
+        (model,) = fitter.fit(placed.lams, start, report, max(1, settings.max_iter - len(history)))
+    model = continued(model, history)
+    if store:
+        store.write("fit", Record([model], True))
     return model
 
 

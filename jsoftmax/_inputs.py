@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import numbers
+import sys
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
+SMALL_ELEMENTS = 2**22  # an `X` up to this size is freely copied and scanned
 _REAL = (numbers.Real, np.bool_, Decimal)
 
 
@@ -46,10 +48,13 @@ def _as_csr(X: Any, name: str) -> Any:
 
 
 def as_array(values: Any, name: str) -> np.ndarray:
-    """A NumPy view of an array, frame, series, list or CPU tensor."""
+    """A NumPy view of an array, frame, series, list or tensor."""
     if hasattr(values, "detach"):  # PyTorch; NumPy has no bfloat16
-        values = values.detach()
-        values = values.float() if str(values.dtype) == "torch.bfloat16" else values
+        values = values.detach().cpu()
+        if str(values.dtype) == "torch.bfloat16":
+            from ml_dtypes import bfloat16
+
+            return values.view(sys.modules["torch"].int16).numpy().view(bfloat16)
         values = values.numpy()
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has a masked value at {_place(values.mask, None)}")
@@ -84,7 +89,7 @@ def check_finite(
         return
     rows = max(1, 2**20 // max(1, array[:1].size))
     for start in range(0, len(array), rows):
-        block = array[start : start + rows]
+        block = np.asarray(array[start : start + rows])
         if not np.isfinite(block).all():
             bad = ~np.isfinite(block)
             what = "NaN" if np.isnan(block[bad][0]) else "infinity"

@@ -60,21 +60,19 @@ def _from_objects(labels: list[Any], name: str) -> np.ndarray:
     )
 
 
-def find_classes(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The sorted labels of the rows that have weight."""
-    classes = np.unique(labels[weights > 0])
+def check_classes(classes: np.ndarray, n_rows: int) -> None:
+    """Refuse too few classes, or so many that the labels cannot be meant as classes."""
     if len(classes) < 2:
         raise ValueError(
             f"y has only one class, {classes.tolist()[0]!r}, among the rows with weight; "
             "at least two are needed"
         )
     fractions = classes.dtype.kind == "f" and (classes % 1).any()
-    if len(classes) > (max(20, len(labels) / 4) if fractions else max(5000, len(labels) / 2)):
+    if len(classes) > (max(20, n_rows / 4) if fractions else max(5000, n_rows / 2)):
         raise ValueError(
-            f"y has {len(classes)} distinct values in {len(labels)} rows: it looks continuous, "
+            f"y has {len(classes)} distinct values in {n_rows} rows: it looks continuous, "
             "or like identifiers, but labels must be classes"
         )
-    return classes
 
 
 def name_columns(classes: Any, count: int) -> np.ndarray:
@@ -127,8 +125,8 @@ def as_targets(y: Any, n_rows: int, classes: np.ndarray, name: str = "y") -> Tar
 
 
 def weights_by_class(class_weight: Mapping[Any, float], labels: np.ndarray) -> dict[Any, float]:
-    """A checked copy of a mapping from labels to weights."""
-    known = set(np.unique(labels).tolist())
+    """A checked copy of a mapping from labels, which must be among these, to weights."""
+    known = set(labels.tolist())
     for label in class_weight:
         if label not in known:
             raise ValueError(f"class_weight names {label!r}, which is not a label in y")

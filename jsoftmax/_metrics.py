@@ -1,42 +1,73 @@
 """Weighted scores of probabilities against labels.
 
-Each takes `codes`, the labels' places among the classes; `proba`, with a row per class; and the
-rows' weights. A negative code is a label that the model has never seen, and counts as an error.
+`codes` are the labels' places among the classes, and `proba` has a row per class. A negative code
+is a label that the model has never seen, and counts as an error. A score is found in three stages,
+so that it needs neither all probabilities nor all rows in one place: a fact about each row, in
+NumPy or in JAX; totals of those, which add up over parts of the rows; and the score of the totals.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-Score = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
-
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as in scikit-learn: a loss of 36
+_BY_CLASS = "balanced_accuracy", "macro_f1"
+_NAMES = "log_loss", "accuracy", *_BY_CLASS
 CALIBRATION_BINS = 15
 
 
-class Metric(NamedTuple):
-    """A score, with its name and the direction in which it improves."""
+@dataclass(frozen=True)
+class Metric:
+    """One of the named scores, or "proba", whose facts are the probabilities themselves."""
 
     name: str
-    score: Score
-    greater_is_better: bool
 
+    @classmethod
+    def named(cls, name: str) -> Metric:
+        """The metric of this name; `top_5` and the like for top-k accuracy."""
+        key = name.lower().replace("-", "_")
+        if top := re.fullmatch(r"top_?([1-9]\d*)", key):
+            return cls(f"top_{top[1]}")
+        if key not in _NAMES:
+            raise ValueError(
+                f"unknown metric {name!r}; choose from {', '.join(_NAMES)} or top_5 for top-k"
+            )
+        return cls(key)
 
-def named_metric(name: str) -> Metric:
-    """The metric of this name; `top_5` and the like for top-k accuracy."""
-    key = name.lower().replace("-", "_")
-    if top := re.fullmatch(r"top_?([1-9]\d*)", key):
-        return Metric(f"top_{top[1]}", partial(top_k, k=int(top[1])), True)
-    if key not in _NAMED:
-        raise ValueError(
-            f"unknown metric {name!r}; choose from {', '.join(_NAMED)} or top_5 for top-k"
-        )
-    return Metric(key, _NAMED[key], key != "log_loss")
+    def facts(self, codes: Any, soft: Any, proba: Any) -> Any:
+        """Each row's loss, hit or guess. Only the log-loss uses (K, n) `soft` labels."""
+        xp = proba.__array_namespace__()
+        if self.name == "proba":
+            return proba
+        if self.name in ("accuracy", *_BY_CLASS):
+            guesses = proba.argmax(axis=0)
+            return guesses == codes if self.name == "accuracy" else guesses
+        own = xp.take_along_axis(proba, xp.maximum(codes, 0)[None], axis=0)[0] * (codes >= 0)
+        if self.name == "log_loss":
+            losses = -xp.log(xp.maximum(own if soft is None else proba, _LEAST_PROBABILITY))
+            return losses if soft is None else (losses * soft).sum(axis=0)
+        earlier = xp.arange(len(proba))[:, None] < codes  # ties go to the first class
+        rank = ((proba > own) | ((proba == own) & earlier)).sum(axis=0)
+        return (rank < min(len(proba), int(self.name.removeprefix("top_")))) & (codes >= 0)
+
+    def totals(
+        self, facts: np.ndarray, codes: np.ndarray, weights: np.ndarray, labels: int
+    ) -> np.ndarray:
+        """`labels` counts the classes and the unseen labels."""
+        if self.name not in _BY_CLASS:
+            return np.array([(weights * facts).sum(), weights.sum()])
+        places = np.where(codes < 0, labels + codes, codes)
+        pairs = (places, weights), (facts, weights), (facts, weights * (facts == codes))
+        return np.array([np.bincount(*pair, minlength=labels) for pair in pairs])
+
+    def score(self, totals: np.ndarray) -> float:
+        if self.name in _BY_CLASS:
+            return getattr(ClassCounts(*totals), self.name)
+        return float(totals[0] / totals[1])
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -47,48 +78,12 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return logits
 
 
-def log_loss(codes: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> float:
-    """The mean cross-entropy. This score alone also takes (n, K) probabilities for `codes`."""
-    soft = codes.ndim == 2
-    losses = -np.log(np.maximum(proba if soft else _of_label(codes, proba), _LEAST_PROBABILITY))
-    return float(np.average((losses * codes.T).sum(axis=0) if soft else losses, weights=weights))
-
-
-def accuracy(codes: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> float:
-    """The share of rows whose most probable class is the label."""
-    return float(np.average(proba.argmax(axis=0) == codes, weights=weights))
-
-
-def top_k(codes: np.ndarray, proba: np.ndarray, weights: np.ndarray, k: int) -> float:
-    """The share of rows whose label is among the k most probable. Ties go to the first class."""
-    own = _of_label(codes, proba)
-    earlier = np.arange(len(proba))[:, None] < codes
-    rank = ((proba > own) | ((proba == own) & earlier)).sum(axis=0)
-    return float(np.average((rank < k) & (codes >= 0), weights=weights))
-
-
-def balanced_accuracy(codes: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> float:
-    """The mean recall of the labels that occur."""
-    return ClassCounts.of(codes, proba.argmax(axis=0), weights, len(proba)).balanced_accuracy
-
-
-def macro_f1(codes: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> float:
-    """The mean F1 score of the labels that occur or are predicted."""
-    return ClassCounts.of(codes, proba.argmax(axis=0), weights, len(proba)).macro_f1
-
-
 class ClassCounts(NamedTuple):
     """The weight of each class's rows, predictions and hits. Unseen labels follow the classes."""
 
     actual: np.ndarray
     predicted: np.ndarray
     hits: np.ndarray
-
-    @classmethod
-    def of(cls, codes: np.ndarray, guesses: np.ndarray, weights: np.ndarray, K: int) -> ClassCounts:
-        actual = np.bincount(np.where(codes < 0, K - 1 - codes, codes), weights, K)
-        hits = np.bincount(guesses, weights * (guesses == codes), len(actual))
-        return cls(actual, np.bincount(guesses, weights, len(actual)), hits)
 
     @property
     def recall(self) -> np.ndarray:
@@ -104,10 +99,12 @@ class ClassCounts(NamedTuple):
 
     @property
     def balanced_accuracy(self) -> float:
+        """The mean recall of the labels that occur."""
         return float(np.nanmean(self.recall))
 
     @property
     def macro_f1(self) -> float:
+        """The mean F1 score of the labels that occur or are predicted."""
         return float(np.nanmean(self.f1))
 
 
@@ -123,15 +120,3 @@ def calibration_sums(codes: np.ndarray, proba: np.ndarray, weights: np.ndarray) 
 def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """`part / whole`, and NaN where the whole is nothing."""
     return part / np.where(whole > 0, whole, np.nan)
-
-
-def _of_label(codes: np.ndarray, proba: np.ndarray) -> np.ndarray:
-    return np.where(codes >= 0, proba[np.maximum(codes, 0), np.arange(len(codes))], 0)
-
-
-_NAMED: dict[str, Score] = {
-    "log_loss": log_loss,
-    "accuracy": accuracy,
-    "balanced_accuracy": balanced_accuracy,
-    "macro_f1": macro_f1,
-}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,17 @@ class Model:
         codes = as_targets(y, len(predicted), self.classes).codes
         right = (codes >= 0) & (self.classes[np.maximum(codes, 0)] == predicted)
         return float(np.average(right, weights=as_weights(sample_weight, len(predicted))))
+
+
+def stacked(model: Model) -> np.ndarray:
+    """The (K, d + 1) parameters, with the intercept as the last column."""
+    return np.column_stack([model.coef, model.intercept])
+
+
+def continued(model: Model, history: np.ndarray) -> Model:
+    """The model, with the iterations of an earlier stretch counted before its own."""
+    history = np.append(history, model.history)
+    return replace(model, history=history, n_iter=len(history))
 
 
 def as_model_features(X: Any, schema: Schema, name: str = "X") -> Any:

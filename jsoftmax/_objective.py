@@ -12,7 +12,8 @@ probabilities) and row weights `w` that sum to one:
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -23,7 +24,7 @@ from jsoftmax._penalty import Penalty
 
 
 class Objective(NamedTuple):
-    """The data of one problem. Logits are an argument so that a solver can keep them."""
+    """The data of one problem."""
 
     design: Design
     y: Int[Array, " n"] | Float[Array, "K n"]
@@ -31,23 +32,49 @@ class Objective(NamedTuple):
     penalty: Penalty
     offset: Float[Array, "K n"] | None = None
 
+    def evaluate(
+        self, theta: Float[Array, "K d+1"], lam: Array
+    ) -> tuple[Float[Array, ""], Float[Array, "K d+1"], Float[Array, "K n"]]:
+        """`f`, `∇f` without any kink in the penalty, and the error `P − Y`."""
+
+        def visit(block: Objective) -> tuple[tuple[Array, Array], Array]:
+            losses, error = block.losses(theta)
+            loss = (block.weights * losses).sum()
+            return (loss, block.design.pull_back(block.weights * error)), error
+
+        (loss, gradient), error = self.fold(visit)
+        value = loss + lam * self.penalty.value(theta)
+        return value, gradient + lam * self.penalty.l2 * theta, error
+
     def logits(self, theta: Float[Array, "K d+1"]) -> Float[Array, "K n"]:
-        """`Z`."""
+        """`Z`, for one block."""
         logits = self.design.logits(theta)
         return logits if self.offset is None else logits + self.offset
 
-    def value(
-        self, theta: Float[Array, "K d+1"], logits: Float[Array, "K n"], lam: Array
-    ) -> tuple[Float[Array, ""], Float[Array, "K n"]]:
-        """`f`, and the error `P − Y` that the gradient needs."""
-        losses, error = (soft_cross_entropy if self.y.ndim == 2 else cross_entropy)(logits, self.y)
-        return (self.weights * losses).sum() + lam * self.penalty.value(theta), error
+    def losses(self, theta: Float[Array, "K d+1"]) -> tuple[Float[Array, " n"], Array]:
+        """Each row's loss and error, for one block."""
+        entropy = soft_cross_entropy if self.y.ndim == 2 else cross_entropy
+        return entropy(self.logits(theta), self.y)
 
-    def gradient(
-        self, theta: Float[Array, "K d+1"], error: Float[Array, "K n"], lam: Array
-    ) -> Float[Array, "K d+1"]:
-        """`∇f`, without any kink in the penalty."""
-        return self.design.pull_back(self.weights * error) + lam * self.penalty.l2 * theta
+    def fold(self, visit: Callable[[Objective], tuple[Any, Any]]) -> tuple[Any, Any]:
+        """One pass over the blocks of rows, as `Design.fold` makes it.
+
+        Both products meet a block while it is in the cache. Values for each row take memory only if
+        the caller uses them.
+        """
+
+        def on_block(design: Design, weights: Array, y: Array, offset: Array) -> tuple[Any, Any]:
+            return visit(Objective(design, y, weights, self.penalty, offset))
+
+        return self.design.fold(on_block, self.weights, self.y, self.offset)
+
+    def each_row(self, function: Callable[[Objective], Array]) -> Array:
+        """What `function` finds for the rows of each block."""
+        return self.fold(lambda block: (None, function(block)))[1]
+
+    def total(self, values: Float[Array, "... n"]) -> Array:
+        """The sum over the rows, on all devices."""
+        return self.design.layout.total(values.sum(axis=-1))
 
     def targets(self, n_classes: int) -> Float[Array, "K n"]:
         """`Y`."""

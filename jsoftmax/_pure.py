@@ -66,8 +66,8 @@ def loss_and_grad(
     y, weights, offset = row_terms(X, y, sample_weight, offset, len(matrix))
     objective = Objective(Design.plain(X), y, weights, Penalty.of(jnp.ones_like(X[0])), offset)
     lam = jnp.asarray(lam, matrix.dtype)
-    value, error = objective.value(matrix, objective.logits(matrix), lam)
-    gradient = unstack(objective.gradient(matrix, error, lam))
+    value, slopes, _ = objective.evaluate(matrix, lam)
+    gradient = unstack(slopes)
     return value, gradient if isinstance(theta, Params) else gradient.coef
 
 

@@ -114,7 +114,7 @@ def _minimise(
 ) -> tuple[Array, Array, Array, Array]:
     plan = make_plan(shape)
     problem, coordinates = prepare(plan, Dense(X), terms)
-    theta = state.cold_theta(plan, problem) if init is None else coordinates.from_original(init)
+    theta = state.cold_theta(problem) if init is None else coordinates.from_original(init)
     first, blank = state.new_state(plan, problem, lam, theta), Preconditioner.blank(plan, problem)
     end, _ = loop.advance(plan, problem, limits, first, blank, jnp.int32(2**31 - 1))
     theta = coordinates.to_original(end.point.theta)

@@ -26,6 +26,11 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write a model to exactly this path. If that fails, a file already there stays whole."""
     if not isinstance(model, Model):
         raise TypeError(f"save takes a Model first and then a path, not a {type(model).__name__}")
+    with atomic_write(path) as file:
+        write_model(model, file)
+
+
+def write_model(model: Model, file: BinaryIO) -> None:
     classes = model.classes
     header = {
         "format": _FORMAT,
@@ -42,7 +47,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "objective": model.objective,
         "schema": model.schema.to_dict(),
     }
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(header, indent=1))
         for name in _ARRAYS:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -53,10 +58,10 @@ def load(path: str | os.PathLike[str]) -> Model:
     """Read a model that `save` wrote. Nothing in the file is ever run."""
     with open(path, "rb") as file:  # noqa: PTH123
         try:
-            return _read(file)
+            return read_model(file)
         except _NewerFormat as error:
             raise ValueError(f"{path}: {error}") from None
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise ValueError(f"{path}: damaged, or not a jsoftmax model ({error})") from None
 
 
@@ -65,13 +70,13 @@ class _NewerFormat(Exception):
 
 
 # All that a ZIP, JSON or NumPy reader raises on bytes that it does not expect.
-_DAMAGE = (
+DAMAGE = (
     zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError, AttributeError,
     EOFError, OSError, RuntimeError, OverflowError, MemoryError,
 )  # fmt: skip
 
 
-def _read(file: BinaryIO) -> Model:
+def read_model(file: BinaryIO) -> Model:
     with zipfile.ZipFile(file) as archive:
         if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
             raise ValueError(f"it unpacks to more than {_MOST_BYTES >> 30} GiB")

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import numbers
+import os
 import warnings
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any, Literal
 
 import numpy as np
+from jax.sharding import Mesh
 
+from jsoftmax._checkpoint import Checkpoint
 from jsoftmax._defaults import MAX_ITER, TOL
 from jsoftmax._host.placement import Placed
 from jsoftmax._host.working_set import make_fitter
+from jsoftmax._hosts import Hosts
 from jsoftmax._inputs import as_count
 from jsoftmax._labels import ClassWeight
 from jsoftmax._progress import progress_bar
@@ -50,6 +55,9 @@ def sweep(
     max_iter: int = MAX_ITER,
     width: int | None = None,
     schema: Schema | None = None,
+    mesh: Mesh | None = None,
+    memory: float | str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = False,
     callback: Callable[[SweepResult], None] | None = None,
 ) -> SweepResult:
@@ -76,41 +84,56 @@ def sweep(
         ConvergenceWarning: If any fit has not converged.
         UserWarning: If the best of the given λ is the smallest or the largest.
     """
-    settings = Settings(fit_intercept, standardize, l1_ratio, group, tol, max_iter)
-    scorer = Scorer.of(metric, greater_is_better)
-    if rule not in ("best", "one_se"):
-        raise ValueError(f"rule must be 'best' or 'one_se', not {rule!r}")
-    if cv is not None and validation is not None:
-        raise ValueError("give cv or validation, not both")
-    if groups is not None and cv is None and not isinstance(validation, numbers.Real):
-        raise ValueError("groups need cv, or a fraction as validation")
-    given = None if lams is None else grid.as_grid(lams)
+    hosts = Hosts(mesh)
+    with hosts.together():
+        settings = Settings(fit_intercept, standardize, l1_ratio, group, tol, max_iter, memory)
+        scorer = Scorer.of(metric, greater_is_better, hosts)
+        if rule not in ("best", "one_se"):
+            raise ValueError(f"rule must be 'best' or 'one_se', not {rule!r}")
+        if cv is not None and validation is not None:
+            raise ValueError("give cv or validation, not both")
+        if groups is not None and cv is None and not isinstance(validation, numbers.Real):
+            raise ValueError("groups need cv, or a fraction as validation")
+        given = None if lams is None else grid.as_grid(lams)
+        width = None if width is None else as_count(width, "width")
     data = TrainingSet.checked(
-        X, y, sample_weight, class_weight, classes, offset, penalty_factor, schema
+        X, y, sample_weight, class_weight, classes, offset, penalty_factor, schema, hosts
     )
-    folds = [] if cv is None else make_folds(data, cv, groups, seed)
-    if isinstance(validation, numbers.Real):
-        folds, validation = hold_out(data, float(validation), groups, seed), None
+    with hosts.together():
+        folds = [] if cv is None else make_folds(data, cv, groups, seed)
+        if isinstance(validation, numbers.Real):
+            folds, validation = hold_out(data, float(validation), groups, seed), None
+    hosts.agree(
+        lams=None if given is None else given.tolist(),
+        folds=len(folds),
+        validation=validation is not None,
+        metric=scorer.name,
+        width=width,
+        checkpoint=checkpoint is not None,
+        **asdict(settings),
+    )
     held_out = None if validation is None else as_validation_set(validation, data)
 
     scored = bool(folds or held_out)
     first = grid.default_grid(data, standardize, 2.5 if scored else 4.5) if given is None else given
-    placed = Placed(data, settings, first)
+    placed = Placed(data, settings, first, 1 + len(folds))
     if given is None and l1_ratio:
         top = make_fitter(data, settings, placed, data.weights()).zeroing_lam()
         first = grid.sparse_grid(top, 2 if scored else 3)
     first = np.unique(first)[::-1]
-    width = grid.default_width(first, data) if width is None else as_count(width, "width")
-    lanes = min(width, len(first))
-    search = Search(data, settings, placed, scorer, folds, held_out)
+    lanes = min(width or grid.default_width(first, placed), len(first))
+    job = {"lams": given, "cv": folds, "validation": held_out, "metric": scorer.name}
+    store = None if checkpoint is None else Checkpoint(checkpoint, data, settings, **job)
+    search = Search(data, settings, placed, scorer, folds, held_out, lanes, store)
 
-    with progress_bar("sweep", progress) as show:
+    with progress_bar("sweep", progress and hosts.first) as show:
 
         def run(lams: np.ndarray) -> SweepResult:
+            lams = search.resume(lams)
             total = len(search.entries) + len(lams)
             for start in range(0, len(lams), lanes):
                 done = len(search.entries) / total, f"λ {lams[start]:.3g}"
-                search.add_wave(lams[start : start + lanes], lanes, lambda *_, d=done: show(*d))
+                search.add_wave(lams[start : start + lanes], lambda _, d=done: show(*d))
                 if callback:
                     callback(_result(search, given, rule))
             return _result(search, given, "best")
@@ -136,8 +159,8 @@ def _result(search: Search, given: np.ndarray | None, rule: str) -> SweepResult:
         lams=np.array(lams),
         models=[entry.model for entry in entries],
         statuses=[entry.status for entry in entries],
-        metric=search.scorer.metric.name,
-        greater_is_better=search.scorer.metric.greater_is_better,
+        metric=search.scorer.name,
+        greater_is_better=search.scorer.greater_is_better,
         fold_scores=np.array([entry.scores for entry in entries]).T if scored else None,
         train_scores=np.mean([entry.train_scores for entry in entries], axis=1) if scored else None,
         score_errors=np.array([entry.error for entry in entries]) if scored else None,

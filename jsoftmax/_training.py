@@ -6,9 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding
 
 from jsoftmax import _inputs, _labels
+from jsoftmax._host.budget import as_bytes
+from jsoftmax._hosts import Hosts
 from jsoftmax._labels import ClassWeight
 from jsoftmax.io import Schema
 
@@ -32,6 +36,7 @@ class Settings:
     group: bool
     tol: float
     max_iter: int
+    memory: float | str | None
 
     def __post_init__(self) -> None:
         _inputs.as_non_negative(self.tol, "tol")
@@ -40,11 +45,16 @@ class Settings:
             if getattr(self, name) not in (True, False):
                 raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
         penalty_kind(self.l1_ratio, self.group)
+        if self.memory is not None:
+            as_bytes(self.memory)
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """Rows with their targets and weights. `X` is the caller's array or CSR matrix."""
+    """Rows with their targets and weights. `X` is the caller's array or CSR matrix.
+
+    With several processes these are one's own rows, but `classes` and `n_rows` are those of all.
+    """
 
     X: Any
     codes: np.ndarray  # of the labels, or of the likeliest classes
@@ -55,6 +65,8 @@ class TrainingSet:
     offset: np.ndarray | None
     penalty_factor: np.ndarray
     schema: Schema
+    hosts: Hosts
+    n_rows: int
 
     @classmethod
     def checked(
@@ -67,61 +79,104 @@ class TrainingSet:
         offset: Any,
         penalty_factor: Any,
         schema: Schema | None,
+        hosts: Hosts,
     ) -> Self:
-        """Check and convert the arguments of `fit`."""
-        X, names = _inputs.as_features(X)
-        n, d = X.shape
-        if not n or not d:
-            raise ValueError(f"X has no {'columns' if n else 'rows'}: its shape is {X.shape}")
-        if names and len(set(names)) < len(names):
-            repeated = next(name for name in names if names.count(name) > 1)
-            raise ValueError(f"X has more than one column named {repeated!r}")
-        if schema is not None and schema.n_features != d:
-            raise ValueError(f"X has {d} features, but the schema {schema.n_features}")
-
-        soft, weights = _labels.as_soft_labels(y, n), _inputs.as_weights(sample_weight, n)
-        _inputs.check_finite(X, "X", names)
-        if soft is not None:
-            classes = _labels.name_columns(classes, soft.shape[1])
-            labels = classes[soft.argmax(axis=1)]
-        elif classes is None:
-            labels = _labels.as_labels(y, n)
-            classes = _labels.find_classes(labels, weights)
-        else:
-            raise ValueError("classes names the columns of probabilities, but y holds labels")
+        """Check and convert the arguments of `fit`. A large `X` is not scanned: the solver's first
+        pass notices NaN, and `check_features` then finds it."""
+        X, y, sample_weight, offset = map(hosts.own_rows, (X, y, sample_weight, offset))
+        with hosts.together():
+            X, names = _as_training_features(X, schema)
+            n, d = X.shape
+            soft, weights = _labels.as_soft_labels(y, n), _inputs.as_weights(sample_weight, n)
+            if _inputs.is_sparse(X) or n * d <= _inputs.SMALL_ELEMENTS:
+                _inputs.check_finite(X, "X", names)
+            if soft is not None:
+                classes = _labels.name_columns(classes, soft.shape[1])
+                labels = classes[soft.argmax(axis=1)]
+            elif classes is None:
+                labels = _labels.as_labels(y, n)
+            else:
+                raise ValueError("classes names the columns of probabilities, but y holds labels")
+        hosts.agree(features=d, columns=names, classes=classes, offset=offset is not None)
+        n_rows = int(hosts.sum(n))
+        if soft is None:
+            classes = hosts.union(labels if weights.all() else labels[weights > 0])
+            _labels.check_classes(classes, n_rows)
         if isinstance(class_weight, Mapping):
-            class_weight = _labels.weights_by_class(
-                class_weight, labels if soft is None else classes
-            )
-        for count, name, most in (n, "rows", 31), (d, "features", 29):
-            if count * len(classes) > 2**most:
-                raise ValueError(
-                    f"{count} {name} times {len(classes)} classes is more than 2^{most}"
-                )
-        codes = np.maximum(_labels.encode(labels, classes), 0)  # unknown labels have no weight
-        if offset is not None:
-            offset = _inputs.as_table(offset, "offset", (n, len(classes)), signed=True)
-        schema = schema or Schema(d, names, integer_labels=classes.dtype.kind in "iu")
-        factors = _as_factors(penalty_factor, schema)
-        return cls(X, codes, soft, classes, weights, class_weight, offset, factors, schema)
+            known = hosts.union(labels) if soft is None else classes
+            class_weight = _labels.weights_by_class(class_weight, known)
+        with hosts.together():
+            codes = np.maximum(_labels.encode(labels, classes), 0)  # unknown labels have no weight
+            if offset is not None:
+                offset = _inputs.as_table(offset, "offset", (n, len(classes)), signed=True)
+            schema = schema or Schema(d, names, integer_labels=classes.dtype.kind in "iu")
+            factors = _as_factors(penalty_factor, schema)
+        hosts.agree(schema=schema, class_weight=class_weight, penalty_factor=factors.tobytes())
+        rest = class_weight, offset, factors, schema, hosts, n_rows
+        return cls(X, codes, soft, classes, weights, *rest)
+
+    def check_features(self) -> None:
+        """Name the first NaN or infinity in `X`, if there is one."""
+        with self.hosts.together():
+            _inputs.check_finite(self.X, "X", self.schema.feature_names)
+
+    def sample(self, index: np.ndarray) -> Any:
+        """A few rows of `X` on the host, finite and in float64."""
+        if _inputs.is_sparse(self.X):
+            return self.X[index].astype(np.float64)
+        rows = np.asarray(self.X[index], np.float64)
+        if self.hosts.max(not np.isfinite(rows).all()):
+            self.check_features()
+        return rows
 
     def class_totals(self, weights: np.ndarray) -> np.ndarray:
-        """How much of these row weights falls to each class."""
+        """How much of these row weights falls to each class, on all processes."""
         if self.soft is None:
-            return np.bincount(self.codes, weights, len(self.classes))
-        return weights @ self.soft
+            return self.hosts.sum(np.bincount(self.codes, weights, len(self.classes)))
+        return self.hosts.sum(weights @ self.soft)
 
     def weights(self, copies: np.ndarray | int = 1) -> np.ndarray:
         """The rows' weights in the objective, summing to one, with each taken `copies` times."""
-        weights = self.sample_weight / self.sample_weight.max() * copies
+        weights = self.sample_weight / self.hosts.max(self.sample_weight.max()) * copies
         if self.class_weight is not None:
             factors = _labels.class_factors(
                 self.class_weight, self.classes, self.class_totals(weights)
             )
             weights *= factors[self.codes] if self.soft is None else self.soft @ factors
-        if not weights.any():
+        if not (total := self.hosts.sum(weights.sum())):
             raise ValueError("no training row has any weight left after class_weight")
-        return weights / weights.sum()
+        return weights / total
+
+
+def _as_training_features(X: Any, schema: Schema | None) -> tuple[Any, tuple[str, ...] | None]:
+    if getattr(X, "is_cuda", False):  # PyTorch
+        with jax.enable_x64(True):
+            X = jax.dlpack.from_dlpack(X.detach().contiguous())
+    X, names = (_with_plain_axes(X), None) if _stays_on_device(X) else _inputs.as_features(X)
+    n, d = X.shape
+    if not n or not d:
+        raise ValueError(f"X has no {'columns' if n else 'rows'}: its shape is {X.shape}")
+    if names and len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise ValueError(f"X has more than one column named {repeated!r}")
+    if schema is not None and schema.n_features != d:
+        raise ValueError(f"X has {d} features, but the schema {schema.n_features}")
+    return X, names
+
+
+def _stays_on_device(X: Any) -> bool:
+    """A small array on one CPU does not: padded like any other, it shares their programs."""
+    if not (isinstance(X, jax.Array) and X.ndim == 2 and np.can_cast(X.dtype, np.longdouble)):
+        return False
+    return X.size > _inputs.SMALL_ELEMENTS or [d.platform for d in X.devices()] != ["cpu"]
+
+
+def _with_plain_axes(X: jax.Array) -> jax.Array:
+    """The same buffers. On the explicit axes of `jax.make_mesh`, JAX refuses to pick out rows."""
+    if not isinstance(X.sharding, NamedSharding):
+        return X
+    mesh: Any = X.sharding.mesh
+    return jax.device_put(X, NamedSharding(Mesh(mesh.devices, mesh.axis_names), X.sharding.spec))
 
 
 def _as_factors(penalty_factor: Any, schema: Schema) -> np.ndarray:

@@ -6,18 +6,24 @@ one (K, d + 1) matrix whose last column is the intercept, and logits are (K, n):
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Float, Int
 
 from jsoftmax._design.dense import Dense, matmul
+from jsoftmax._design.layout import Layout, fold
 from jsoftmax._design.sparse import Sparse
+from jsoftmax._design.streamed import Streamed
 
-__all__ = ["Dense", "Design", "Matrix", "Sparse", "matmul"]
+__all__ = ["Dense", "Design", "Layout", "Matrix", "Sparse", "Streamed", "matmul"]
 
-Matrix = Dense | Sparse
+Matrix = Dense | Sparse | Streamed
+
+_PIVOT_ROWS = 64
 
 
 class Design(NamedTuple):
@@ -26,9 +32,10 @@ class Design(NamedTuple):
     A zero in `scale` switches a column off. That is how a fit goes without an intercept.
     """
 
-    X: Matrix
+    X: Any  # a `Matrix`
     shift: Float[Array, " d"]
     scale: Float[Array, " d+1"]
+    layout: Layout = Layout()
 
     @classmethod
     def plain(cls, X: Float[Array, "n d"]) -> Design:
@@ -45,23 +52,77 @@ class Design(NamedTuple):
         theta = theta.at[:, -1].add(matmul(theta[:, :-1], self.shift))
         return jnp.where(self.scale > 0, theta / self.scale, 0)
 
+    def fold(self, visit: Callable[..., Any], weights: Array, *others: Any) -> tuple[Any, Any]:
+        """One pass over `X`, calling `visit(design, weights, *others)` for each block of rows.
+
+        The arrays have the rows on their last axis. `visit` returns sums, which are added over all
+        blocks and devices, and values for each row, which must not depend on the weights.
+        """
+        n, dtype = weights.shape[-1], self.scale.dtype
+        size = min(n, self.layout.block or n)
+
+        def on_block(start: Array, new: Array) -> tuple[Any, Any]:
+            cut = jax.tree.map(
+                lambda rows: lax.dynamic_slice_in_dim(rows, start, size, -1), (weights, *others)
+            )
+            design = self._replace(X=self.X.block(start, size, dtype))
+            return visit(design, jnp.where(new, cut[0], 0), *cut[1:])
+
+        if size < n:
+            sums, rows = fold(on_block, n, size)
+        else:
+            whole = self._replace(X=self.X.block(jnp.int32(0), n, dtype))
+            sums, rows = visit(whole, weights, *others)
+        return self.layout.total(sums), rows
+
     def logits(self, theta: Float[Array, "K d+1"]) -> Float[Array, "K n"]:
-        """`theta @ features.T`."""
+        """`theta @ features.T`, for one block."""
         theta = self.to_original(theta)
-        return self.X.times(theta[:, :-1]) + theta[:, -1:]
+        return self.X.times(theta[:, :-1], self.layout.quick) + theta[:, -1:]
 
     def pull_back(self, residual: Float[Array, "K n"]) -> Float[Array, "K d+1"]:
-        """`residual @ features`: the transpose of `logits`."""
+        """`residual @ features`, for one block: the transpose of `logits`."""
         total = residual.sum(axis=1, keepdims=True)
-        centred = self.X.sums(residual) - total * self.shift
+        centred = self.X.sums(residual, self.layout.quick) - total * self.shift
         return jnp.concatenate([centred, total], axis=1) * self.scale
 
     def rows(self, index: Int[Array, " m"]) -> Float[Array, "m d+1"]:
         """A few rows of the features, in ascending order, written out."""
-        centred = self.X.take(index) - self.shift
+        centred = self.X.take(index).astype(self.shift.dtype) - self.shift
         return jnp.pad(centred, ((0, 0), (0, 1)), constant_values=1) * self.scale
 
     def square_sums(self, weights: Float[Array, "K n"]) -> Float[Array, "K d+1"]:
         """`weights @ features²`."""
-        total = weights.sum(axis=1, keepdims=True)
-        return jnp.hstack([self.X.square_sums(weights, self.shift), total]) * self.scale**2
+
+        def visit(block: Design, weights: Array) -> tuple[Array, None]:
+            total = weights.sum(axis=1, keepdims=True)
+            return jnp.hstack([block.X.square_sums(weights, self.shift), total]), None
+
+        return self.fold(visit, weights)[0] * self.scale**2
+
+    def moments(self, weights: Float[Array, " n"]) -> tuple[Array, Array]:
+        """The mean and variance of each column of `X`, under weights that sum to one.
+
+        A column that is constant on the weighted rows has exactly that mean, and no variance.
+        """
+        pivot = lax.stop_gradient(self._pivot(weights))
+
+        def visit(block: Design, weights: Array) -> tuple[tuple[Array, Array], None]:
+            return (block.X.centred_sums(weights, pivot), block.X.square_sums(weights, pivot)), None
+
+        ((first,), (second,)), _ = self.fold(visit, weights[None])
+        variance = second - first**2
+        rounding = 16 * jnp.finfo(second.dtype).eps * second
+        return pivot + first, jnp.where(variance < rounding, 0, variance)
+
+    def _pivot(self, weights: Float[Array, " n"]) -> Float[Array, " d"]:
+        """A point near the mean, about which sums of squares do not cancel."""
+        if isinstance(self.X, Sparse):
+            pivot = self.X.base
+        else:
+            index = jnp.minimum(jnp.argmax(weights) + jnp.arange(_PIVOT_ROWS), len(weights) - 1)
+            rows, near = self.X.take(index).astype(weights.dtype), weights[index]
+            pivot = rows[0] + matmul(near / near.sum(), rows - rows[0])
+        if self.layout.devices == 1:
+            return pivot
+        return self.layout.largest(jnp.where(weights.any(), pivot, -jnp.inf))

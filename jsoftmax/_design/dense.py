@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Int
-
-Total = TypeVar("Total")
-
-_BLOCK_ELEMENTS = 2**16
+from jaxtyping import Float, Int, Real
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -19,66 +14,40 @@ def matmul(a: Array, b: Array) -> Array:
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
+def quick_matmul(a: Array, b: Array) -> Array:
+    """`a @ b` in float32 from three bfloat16 products, which keep about 16 bits."""
+    return jnp.matmul(a, b, precision=lax.DotAlgorithmPreset.BF16_BF16_F32_X3)
+
+
 class Dense(NamedTuple):
-    """A dense `X`. No method makes a temporary of its size."""
+    """A dense `X` of any real type. The products are for one block, in the working type."""
 
-    X: Float[Array, "n d"]
+    X: Real[Array, "n d"]
 
-    def times(self, coef: Float[Array, "K d"]) -> Float[Array, "K n"]:
-        """`coef @ X.T`."""
-        return matmul(coef, self.X.T)
+    def block(self, start: Array, size: int, dtype: jnp.dtype) -> Dense:
+        """`X[start : start + size]`, widened."""
+        return Dense(lax.dynamic_slice_in_dim(self.X, start, size).astype(dtype))
 
-    def sums(self, weights: Float[Array, "K n"]) -> Float[Array, "K d"]:
-        """`weights @ X`."""
-        return matmul(weights, self.X)
-
-    def take(self, index: Int[Array, " m"]) -> Float[Array, "m d"]:
+    def take(self, index: Int[Array, " m"]) -> Real[Array, "m d"]:
         """`X[index]`."""
         return self.X.at[index].get(mode="clip")
 
-    def square_times(self, coef: Float[Array, "m d"], centre: Array) -> Float[Array, "m n"]:
-        """`coef @ ((X − centre)²).T`."""
+    def times(self, coef: Float[Array, "K d"], quick: bool) -> Float[Array, "K n"]:
+        """`coef @ X.T`."""
+        return (quick_matmul if quick else matmul)(coef, self.X.T)
 
-        def write(result: Array, block: Array, start: Array, _: Array) -> Array:
-            values = matmul(coef, ((block - centre) ** 2).T)
-            return lax.dynamic_update_slice_in_dim(result, values, start, axis=1)
+    def sums(self, weights: Float[Array, "K n"], quick: bool) -> Float[Array, "K d"]:
+        """`weights @ X`."""
+        return (quick_matmul if quick else matmul)(weights, self.X)
 
-        return self._fold(write, jnp.zeros((len(coef), len(self.X)), coef.dtype))
+    def centred_sums(self, weights: Float[Array, "K n"], centre: Array) -> Float[Array, "K d"]:
+        """`weights @ (X − centre)`."""
+        return matmul(weights, self.X - centre)
 
     def square_sums(self, weights: Float[Array, "K n"], centre: Array) -> Float[Array, "K d"]:
         """`weights @ (X − centre)²`."""
-        return self._sums_of(weights, lambda block: (block - centre) ** 2)[0]
+        return matmul(weights, (self.X - centre) ** 2)
 
-    def moments(self, weights: Float[Array, " n"]) -> tuple[Array, Array]:
-        """Each column's mean and variance under weights that sum to one.
-
-        A column that is constant on the weighted rows has exactly that mean, and no variance.
-        """
-        mean, pivot = matmul(weights, self.X), self.X[jnp.argmax(weights)]
-        (variance,), (spread,) = self._sums_of(
-            weights[None], lambda block: (block - mean) ** 2, lambda block: abs(block - pivot)
-        )
-        return jnp.where(spread == 0, pivot, mean), jnp.where(spread == 0, 0, variance)
-
-    def _sums_of(self, weights: Array, *functions: Callable[[Array], Array]) -> list[Array]:
-        def add(sums: list[Array], block: Array, start: Array, new: Array) -> list[Array]:
-            w = jnp.where(new, lax.dynamic_slice_in_dim(weights, start, len(block), axis=1), 0)
-            return [total + matmul(w, f(block)) for total, f in zip(sums, functions, strict=True)]
-
-        zeros = jnp.zeros((len(weights), self.X.shape[1]), weights.dtype)
-        return self._fold(add, [zeros] * len(functions))
-
-    def _fold(self, add: Callable[[Total, Array, Array, Array], Total], total: Total) -> Total:
-        """Fold `add(total, block, start, new)` over cache-sized blocks of rows.
-
-        The last block is moved back to fit, and `new` marks the rows that it does not repeat.
-        """
-        n, d = self.X.shape
-        size = min(n, max(16, _BLOCK_ELEMENTS // d))
-
-        def step(i: Array, total: Total) -> Total:
-            start = jnp.minimum(i * size, n - size)
-            new = start + jnp.arange(size) >= i * size
-            return add(total, lax.dynamic_slice_in_dim(self.X, start, size), start, new)
-
-        return lax.fori_loop(0, -(-n // size), step, total)
+    def square_times(self, coef: Float[Array, "m d"], centre: Array) -> Float[Array, "m n"]:
+        """`coef @ ((X − centre)²).T`."""
+        return matmul(coef, ((self.X - centre) ** 2).T)

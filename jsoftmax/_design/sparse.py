@@ -33,13 +33,10 @@ class _Runs:
     lines: int = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, matrix: Any, lines: int, dtype: type) -> _Runs:
-        """From SciPy's CSR or CSC."""
+    def of(cls, matrix: Any, lines: int, dtype: type, blocks: int) -> _Runs:
+        """From SciPy's CSR or CSC, in NumPy arrays."""
         lengths = np.diff(matrix.indptr)
-        runs = -(-lengths // _RUN)
-        blocks = max(1, -(-int(runs.sum()) // _BLOCK_RUNS))
-        step = 1 << max(0, blocks.bit_length() - 3)  # so that similar matrices share a program
-        shape = -(-blocks // step) * step, _BLOCK_RUNS, _RUN
+        runs, shape = -(-lengths // _RUN), (blocks, _BLOCK_RUNS, _RUN)
         places = np.zeros(shape, np.int32)
         values: np.ndarray = np.zeros(shape, dtype)
         owners = np.full(shape[:2], lines - 1, np.int32)
@@ -47,7 +44,7 @@ class _Runs:
         slots = np.repeat(gaps, lengths) + np.arange(matrix.nnz)
         places.reshape(-1)[slots], values.reshape(-1)[slots] = matrix.indices, matrix.data
         owners.reshape(-1)[: runs.sum()] = np.repeat(np.arange(len(runs)), runs)
-        return cls(jax.device_put(places), jax.device_put(values), jax.device_put(owners), lines)
+        return cls(places, values, owners, lines)  # type: ignore[arg-type]
 
     def times(self, other: Float[Array, "K m"]) -> Float[Array, "K lines"]:
         table = lax.optimization_barrier(other.T)  # written out, so that a gather reads whole rows
@@ -80,21 +77,43 @@ class Sparse:
     columns: _Runs
     base: Float[Array, " d"]
 
+    @staticmethod
+    def blocks_for(X: Any) -> np.ndarray:
+        """How many blocks of runs the rows and the columns of a CSR matrix fill, rounded up so that
+        similar matrices share a program."""
+        lengths = np.diff(X.indptr), np.bincount(X.indices)
+        blocks = [max(1, -(-int((-(-line // _RUN)).sum()) // _BLOCK_RUNS)) for line in lengths]
+        steps = 1 << np.array([max(0, count.bit_length() - 3) for count in blocks])
+        return -(-np.array(blocks) // steps) * steps
+
+    @staticmethod
+    def nbytes(blocks: np.ndarray, itemsize: int) -> int:
+        return int(blocks.sum()) * _BLOCK_RUNS * (_RUN * (4 + itemsize) + 4)
+
     @classmethod
-    def of(cls, X: Any, n_rows: int, dtype: type) -> Sparse:
+    def of(cls, X: Any, n_rows: int, dtype: type, blocks: np.ndarray) -> Sparse:
         """From a canonical CSR matrix, with empty rows added to make `n_rows`."""
         n, d = X.shape
-        base = X[[0]].toarray()[0] * (np.bincount(X.indices, minlength=d) == n)
+        base = X[:1].sum(axis=0) * (np.bincount(X.indices, minlength=d) == n)
         if base.any():
             X = type(X)((X.data - base[X.indices], X.indices, X.indptr), X.shape)
-        rows, columns = _Runs.of(X, n_rows, dtype), _Runs.of(X.tocsc(), d, dtype)
-        return cls(rows, columns, jax.device_put(base.astype(dtype)))
+        rows = _Runs.of(X, n_rows, dtype, blocks[0])
+        return cls(rows, _Runs.of(X.tocsc(), d, dtype, blocks[1]), base.astype(dtype))
 
-    def times(self, coef: Array) -> Array:
+    def block(self, start: Array, size: int, dtype: jnp.dtype) -> Sparse:
+        """All rows, since the columns cannot be cut."""
+        assert size == self.rows.lines
+        return self
+
+    def times(self, coef: Array, quick: bool) -> Array:
         return self.rows.times(coef) + matmul(coef, self.base)[:, None]
 
-    def sums(self, weights: Array) -> Array:
-        return self.columns.times(weights) + weights.sum(axis=1, keepdims=True) * self.base
+    def sums(self, weights: Array, quick: bool) -> Array:
+        return self.centred_sums(weights, 0)
+
+    def centred_sums(self, weights: Array, centre: Array | int) -> Array:
+        total = weights.sum(axis=1, keepdims=True)
+        return self.columns.times(weights) + total * (self.base - centre)
 
     def take(self, index: Array) -> Array:
         """The rows at an ascending `index`."""
@@ -114,7 +133,3 @@ class Sparse:
         constant = weights.sum(axis=1, keepdims=True) * centre**2
         total = varying + constant
         return jnp.where(total > 16 * jnp.finfo(total.dtype).eps * constant, total, 0)
-
-    def moments(self, weights: Array) -> tuple[Array, Array]:
-        mean = self.base + self.columns.times(weights[None])[0]
-        return mean, self.square_sums(weights[None], mean)[0]

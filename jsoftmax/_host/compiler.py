@@ -8,33 +8,43 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+from jax.sharding import Mesh
 
+from jsoftmax._host.devices import Devices, on_each_device
 from jsoftmax._solver.plan import Plan
 
 
-def compiled(function: Callable[..., Any], **jit_options: Any) -> Callable[..., Any]:
-    """`jax.jit`, applied at the first call so that importing starts no backend."""
+def compiled(function: Callable[..., Any], donated: tuple[int, ...] = ()) -> Callable[..., Any]:
+    """`function(plan, *arrays)` as `call(devices, plan, *arrays)`, with 64-bit types enabled."""
 
-    @functools.cache
-    def jitted(elementwise: bool) -> Callable[..., Any]:
-        return jax.jit(function, compiler_options=_compiler_options(elementwise), **jit_options)
+    @functools.lru_cache(256)
+    def jitted(plan: Plan, mesh: Mesh | None, platform: str) -> Callable[..., Any]:
+        @functools.wraps(function, updated=())
+        def run(*arrays: Any) -> Any:
+            return function(plan, *arrays)
 
-    def call(first: Any, *rest: Any) -> Any:
-        return jitted(isinstance(first, Plan) and first.kind == "diagonal")(first, *rest)
+        del run.__wrapped__
+        options = _cpu_options(plan) if platform == "cpu" else {}
+        program = run if mesh is None else on_each_device(run, mesh)
+        return jax.jit(program, compiler_options=options, donate_argnums=donated)
+
+    def call(devices: Devices, plan: Plan, *arrays: Any) -> Any:
+        with jax.enable_x64(True), jax.set_mesh(devices.mesh):
+            return jitted(plan, devices.mesh, devices.local[0].platform)(*arrays)
 
     return call
 
 
-def _compiler_options(elementwise: bool) -> dict[str, Any]:
+def _cpu_options(plan: Plan) -> dict[str, Any]:
     # The time of a fit is in library kernels, so these halve compilation and cost nothing. XLA
     # refuses names that it does not know, so they are given only to versions known to take them.
-    if jax.default_backend() != "cpu" or jax.__version_info__ >= (0, 13):
+    if jax.__version_info__ >= (0, 13):
         return {}
     options: dict[str, Any] = {
         "xla_backend_optimization_level": 1,
         "xla_llvm_disable_expensive_passes": True,
         "xla_cpu_parallel_codegen_split_count": min(32, os.cpu_count() or 1),
     }
-    if jax.__version_info__ < (0, 11) and not elementwise:  # wide models do need the newer emitters
+    if jax.__version_info__ < (0, 11) and plan.kind != "diagonal":  # which needs the new emitters
         options["xla_cpu_use_fusion_emitters"] = False
     return options

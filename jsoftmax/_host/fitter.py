@@ -3,111 +3,120 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jsoftmax._host import programs
-from jsoftmax._host.placement import Placed, pad
-from jsoftmax._model import Model
-from jsoftmax._solver.plan import make_plan
+from jsoftmax._host.placement import Placed, TooLarge
+from jsoftmax._metrics import Metric
+from jsoftmax._model import Model, stacked
+from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.problem import Terms
 from jsoftmax._solver.state import FINISHED, MOST_STEPS, Limits, State, next_phase
 from jsoftmax._status import Status
 from jsoftmax._training import Settings, TrainingSet
 
-# Told the number of iterations so far and the estimated gap.
-Report = Callable[[int, float], None]
-
-_WORK_PER_CALL = 6e10  # about half a second, after which Ctrl-C is seen
+# About half a second, after which Ctrl-C is seen and a checkpoint is written.
+_WORK_PER_CALL = {"cpu": 1e11, "gpu": 2e13, "tensor": 1e14}
 _PATIENCE = 150  # iterations, before a stronger preconditioner is worth compiling
 _HUGE_LAM = 1e18
 _FINAL = (Status.CONVERGED, Status.MAX_ITER, Status.SEPARABLE)
+
+
+class Progress(NamedTuple):
+    """A wave under way."""
+
+    n_iter: int
+    gap: float  # an estimate
+    models: Callable[[], list[Model]]  # as they stand
+
+
+Report = Callable[[Progress], None]
 
 
 class Fitter:
     """Keeps the prepared problem and the latest preconditioner from one wave to the next."""
 
     def __init__(
-        self, data: TrainingSet, settings: Settings, placed: Placed, weights: np.ndarray
+        self, data: TrainingSet, settings: Settings, placed: Placed, weights: np.ndarray, lanes: int
     ) -> None:
         self._data, self._settings, self._placed, self._weights = data, settings, placed, weights
-        self._plan, self._hard_plan = make_plan(placed.shape), make_plan(placed.shape, hard=True)
-        self._dtype: type = placed.first_dtype
-        self._prepare()
+        self._devices, self._lanes = placed.devices, lanes
+        self._prepare(placed.first_dtype, placed.plan(placed.first_dtype, lanes))
 
     @property
     def nbytes(self) -> int:
-        """The device memory that this holds between waves, apart from `X`."""
-        held = self._coordinates, self._preconditioner, self._problem.leverage
-        return sum(array.nbytes for array in jax.tree.leaves(held))
+        """The memory that this holds on a device between waves, apart from `X`."""
+        held = self._coordinates, self._preconditioner, self._problem.with_design(X=None)
+        return sum(array.nbytes for array in jax.tree.leaves(held)) // self._devices.count
 
     def fit(
         self, lams: np.ndarray, init: np.ndarray | None, report: Report, max_iter: int | None = None
-    ) -> tuple[list[Model], np.ndarray]:
-        """Fit these λ side by side, from parameters of shape (lanes, K, d + 1) if given.
-
-        Returns the models and their (lanes, K, n) logits, for rows without weight too.
-        """
-        data, init = self._data, self._cold(len(lams)) if init is None else init
+    ) -> list[Model]:
+        """Fit these λ side by side, from parameters of shape (lanes, K, d + 1) if given."""
+        init = self._cold(len(lams)) if init is None else init
         values: list[list[float]] = [[] for _ in lams]
         while True:
-            with jax.enable_x64(True):
-                state = self._run(lams, init, values, report, max_iter or self._settings.max_iter)
-                theta, objective = programs.finish(self._problem, self._coordinates, state)
-            init, status = np.array(theta, ndmin=3), np.array(state.status, ndmin=1)
-            if np.isin(status, _FINAL).all() or not self._strengthen():
+            state = self._run(lams, init, values, report, max_iter or self._settings.max_iter)
+            models = self._models(lams, state, values)
+            init = np.stack([stacked(model) for model in models])
+            del state  # before a stronger plan takes its memory
+            if all(model.status in _FINAL for model in models) or not self._strengthen():
                 break
-        if (status == Status.INVALID).any():
+        if any(model.status == Status.INVALID for model in models):
             raise ValueError("the objective overflows float64; scale down X, lam or init")
-        models = [
-            Model(
-                coef=init[i, :, :-1].copy(),
-                intercept=init[i, :, -1].copy(),
-                classes=data.classes,
-                lam=float(lam),
-                l1_ratio=float(self._settings.l1_ratio),
-                group=bool(self._settings.group),
-                status=Status(status[i]),
-                n_iter=len(values[i]),
-                objective=float(np.array(objective, ndmin=1)[i]),
-                history=np.array(values[i]),
-                schema=data.schema,
-            )
-            for i, lam in enumerate(lams)
-        ]
-        return models, np.array(state.point.logits, ndmin=3, copy=None)[:, :, : len(data.codes)]
+        return models
 
     def zeroing_lam(self) -> float:
         """The smallest λ at which the penalty keeps every penalised coefficient at zero."""
-        (model,), _ = self.fit(np.array([_HUGE_LAM]), None, lambda *_: None)
-        return float(self.pulls(np.column_stack([model.coef, model.intercept])).max())
+        (model,) = self.fit(np.array([_HUGE_LAM]), None, lambda _: None)
+        return float(self.pulls(stacked(model)).max())
 
     def pulls(self, theta: np.ndarray) -> np.ndarray:
         """For each penalised feature that `theta` leaves out, the λ at which it would come in."""
-        with jax.enable_x64(True):
-            return np.array(programs.pulls(self._problem, self._coordinates, theta), np.float64)
+        return self._devices.fetch(self._call(programs.pulls, theta)).astype(np.float64)
+
+    def row_facts(self, metric: Metric, model: Model, absent: np.ndarray) -> np.ndarray:
+        """`metric.facts` of all this process's rows, with or without weight."""
+        facts = self._call(programs.row_facts, metric, stacked(model), absent)
+        return np.concatenate(self._devices.parts(facts), axis=-1)[..., : len(self._data.codes)]
+
+    def _call(self, program: Callable[..., Any], *values: Any) -> Any:
+        devices = self._devices
+        return program(
+            devices, self._plan, self._problem, self._coordinates, *devices.share(values)
+        )
 
     def _cold(self, lanes: int) -> np.ndarray:
         shape = self._placed.shape
         return np.full((lanes, shape.n_classes, shape.d + 1), np.nan)
 
-    def _prepare(self) -> None:
-        data, settings, rows, dtype = self._data, self._settings, self._placed.shape.n, self._dtype
-        terms: list[Any] = [
-            pad(data.codes, rows, np.int32) if data.soft is None else pad(data.soft, rows, dtype).T,
-            pad(self._weights, rows, dtype),
-            None if data.offset is None else pad(data.offset, rows, dtype).T,
-            np.bool_(settings.fit_intercept),
-            np.bool_(settings.standardize),
-            dtype(settings.l1_ratio),
-            data.penalty_factor.astype(dtype),
-        ]
-        with jax.enable_x64(True):
-            self._problem, self._coordinates, self._preconditioner = programs.prepare(
-                self._plan, self._placed.get(dtype), Terms(*terms)
-            )
+    def _prepare(self, dtype: type, plan: Plan) -> None:
+        data, settings, placed = self._data, self._settings, self._placed
+        self._dtype, self._plan = dtype, plan
+        self._problem = self._preconditioner = None  # first, so that there are never two
+        flags = np.bool_(settings.fit_intercept), np.bool_(settings.standardize)
+        terms = Terms(
+            placed.by_row(data.codes, np.int32)
+            if data.soft is None
+            else placed.by_row(data.soft, dtype),
+            placed.by_row(self._weights, dtype),
+            None if data.offset is None else placed.by_row(data.offset, dtype),
+            *self._devices.share(
+                (*flags, dtype(settings.l1_ratio), data.penalty_factor.astype(dtype))
+            ),
+        )
+        X = placed.matrix(dtype)
+        problem, self._coordinates, self._preconditioner = programs.prepare(
+            self._devices, plan, X, terms
+        )
+        self._problem: Any = problem if plan.in_span else problem.with_design(X=X)
+        if not np.isfinite(self._devices.fetch(problem.mean_square)).all():
+            data.check_features()
 
     def _run(
         self,
@@ -118,46 +127,79 @@ class Fitter:
         max_iter: int,
     ) -> State:
         """Run the loop until all lanes end; add each iteration's objective to `values`."""
-        plan, problem, lanes = self._plan, self._problem, len(lams)
+        plan, devices, lanes = self._plan, self._devices, len(lams)
         left = min(max_iter - max(map(len, values)), 2**30)
+        work = _WORK_PER_CALL[self._placed.shape.processor] / (plan.step_cost * lanes)
         numbers: Any = self._dtype(self._settings.tol), np.int32(left)
-        limits = Limits(*numbers)
-        most = np.int32(np.clip(_WORK_PER_CALL / (plan.step_cost * lanes), 1, MOST_STEPS))
+        limits, most = devices.share((Limits(*numbers), np.int32(np.clip(work, 2, MOST_STEPS))))
         lane = slice(None) if lanes > 1 else 0  # a single λ needs no vmap
-        lam: np.ndarray = lams.astype(self._dtype)[lane]
-        state = programs.start(plan, problem, self._coordinates, lam, init[lane])
+        state = self._call(programs.start, lams.astype(self._dtype)[lane], init[lane])
 
         seen = np.zeros(lanes, int)
         while True:
             state, self._preconditioner = programs.advance(
-                plan, problem, limits, state, self._preconditioner, most
+                devices, plan, self._problem, limits, state, self._preconditioner, most
             )
-            n_iter, ring = np.array(state.n_iter, ndmin=1), np.array(state.values, ndmin=2)
+            n_iter, ring = self._read(state.n_iter), self._read(state.values).reshape(lanes, -1)
             for i in range(lanes):
                 values[i] += ring[i].take(range(seen[i], n_iter[i]), mode="wrap").tolist()
             seen = n_iter
-            report(max(map(len, values)), float(np.array(state.gap).max()))
-            if next_phase(np.asarray(state.status)) == FINISHED or self._out_of_depth(state):
+            if next_phase(self._read(state.status)) == FINISHED or self._out_of_depth(state):
                 return state
+            gap = float(self._read(state.gap).max())
+            report(Progress(max(map(len, values)), gap, partial(self._models, lams, state, values)))
+
+    def _read(self, array: jax.Array) -> np.ndarray:
+        """A copy, since the next call takes the state's memory."""
+        return np.array(self._devices.fetch(array), ndmin=1)
+
+    def _models(self, lams: np.ndarray, state: State, values: list[list[float]]) -> list[Model]:
+        """A lane that has not ended has the status `PRECISION`, since a stronger try may follow."""
+        point = state.point
+        found = programs.finish(
+            self._devices, self._plan, self._coordinates, state.lam, point.theta
+        )
+        theta = np.array(self._devices.fetch(found), ndmin=3, copy=None)
+        status, objective = self._read(state.status), self._read(point.value)
+        return [
+            Model(
+                coef=theta[i, :, :-1].copy(),
+                intercept=theta[i, :, -1].copy(),
+                classes=self._data.classes,
+                lam=float(lam),
+                l1_ratio=float(self._settings.l1_ratio),
+                group=bool(self._settings.group),
+                status=Status(status[i]) if status[i] >= 0 else Status.PRECISION,
+                n_iter=len(values[i]),
+                objective=float(objective[i]),
+                history=np.array(values[i]),
+                schema=self._data.schema,
+            )
+            for i, lam in enumerate(lams)
+        ]
 
     def _out_of_depth(self, state: State) -> bool:
         """Whether to give up on this precision or plan, for the sake of a stronger one."""
         # The first preconditioner of a cold start vouches for nothing in any precision.
-        blind = (
-            np.isinf(np.asarray(self._preconditioner.slack)) and np.array(state.rebuilds).max() > 1
-        )
-        if blind and self._dtype == np.float32:
-            return True
-        affordable = _PATIENCE + 3 * self._hard_plan.refresh_cost / self._plan.step_cost
-        return self._plan != self._hard_plan and np.array(state.n_iter).max() > affordable
+        blind = np.isinf(self._read(self._preconditioner.slack)[0])
+        blind &= self._read(state.rebuilds).max() > 1 and self._dtype == np.float32
+        n_iter = self._read(state.n_iter).max()
+        if not (blind or n_iter > _PATIENCE) or not self._stronger():
+            return False
+        hard = self._placed.plan(self._dtype, self._lanes, hard=True)
+        affordable = _PATIENCE + 3 * hard.refresh_cost / self._plan.step_cost
+        return bool(blind or (hard != self._plan and n_iter > affordable))
+
+    def _stronger(self) -> tuple[type, Plan] | None:
+        """float64, or failing that a stronger preconditioner, if either is left and fits."""
+        for dtype, hard in (np.float64, False), (self._dtype, True):
+            with suppress(TooLarge):
+                plan = self._placed.plan(dtype, self._lanes, hard)
+                if dtype != self._dtype or (hard and plan != self._plan):
+                    return dtype, plan
+        return None
 
     def _strengthen(self) -> bool:
-        """Move to float64, or failing that to a stronger preconditioner, if either is left."""
-        if self._dtype == np.float32:
-            self._dtype = np.float64
-        elif self._plan != self._hard_plan:
-            self._plan = self._hard_plan
-        else:
-            return False
-        self._prepare()
-        return True
+        if stronger := self._stronger():
+            self._prepare(*stronger)
+        return stronger is not None

@@ -2,61 +2,76 @@
 
 from __future__ import annotations
 
-from functools import partial
-
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jsoftmax._design import Matrix
 from jsoftmax._host.compiler import compiled
+from jsoftmax._metrics import Metric
+from jsoftmax._objective import Objective
 from jsoftmax._solver import loop
 from jsoftmax._solver import problem as problems
-from jsoftmax._solver.line_search import Point
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Coordinates, Problem, Terms
 from jsoftmax._solver.state import State, cold_theta, each_lane, new_state
 
-advance = compiled(loop.advance, static_argnames="plan", donate_argnames=("state", "pre"))
+jax.tree_util.register_static(Metric)
+
+advance = compiled(loop.advance, donated=(2, 3))
 
 
+@compiled
 def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates, Preconditioner]:
-    """The problem, its coordinates and a blank preconditioner."""
-    problem, coordinates, blank = _prepare(plan, X, terms)
-    return problem if plan.in_span else problem.with_design(X=X), coordinates, blank
+    """The problem, its coordinates and a blank preconditioner.
 
-
-@partial(compiled, static_argnames="plan")
-def _prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates, Preconditioner]:
+    A compiled function returns copies, so `X` is left out, for the caller to put back.
+    """
     problem, coordinates = problems.prepare(plan, X, terms)
     blank = Preconditioner.blank(plan, problem)
-    # A compiled function returns copies, so `X` is left out here and put back by the caller.
     return problem if plan.in_span else problem.with_design(X=None), coordinates, blank
 
 
-@partial(compiled, static_argnames="plan")
+@compiled
 def start(plan: Plan, problem: Problem, coordinates: Coordinates, lam: Array, init: Array) -> State:
     """Begin at `init`, which is in float64 and the original units. NaN stands for a cold start."""
     theta = each_lane(coordinates.from_original, lam)(init).astype(lam.dtype)
-    theta = jnp.where(jnp.isfinite(theta).all(), theta, cold_theta(plan, problem))
+    theta = jnp.where(jnp.isfinite(theta).all(), theta, cold_theta(problem))
     return new_state(plan, problem, lam, theta)
 
 
 @compiled
-def finish(problem: Problem, coordinates: Coordinates, state: State) -> tuple[Array, Array]:
-    """The parameters in the original units, and their objective, both worked out in float64."""
-
-    def one(theta: Array, logits: Array, lam: Array) -> tuple[Array, Array]:
-        theta, logits = theta.astype(jnp.float64), logits.astype(jnp.float64)
-        return coordinates.to_original(theta), problem.objective.value(theta, logits, lam)[0]
-
-    return each_lane(one, state.lam)(state.point.theta, state.point.logits, state.lam)
+def finish(plan: Plan, coordinates: Coordinates, lam: Array, theta: Array) -> Array:
+    """The parameters in the original units, worked out in float64."""
+    return each_lane(coordinates.to_original, lam)(theta.astype(jnp.float64))
 
 
 @compiled
-def pulls(problem: Problem, coordinates: Coordinates, theta: Array) -> Array:
+def pulls(plan: Plan, problem: Problem, coordinates: Coordinates, theta: Array) -> Array:
     """The size of the loss's gradient along each feature, over the weight of its penalty."""
     theta = coordinates.from_original(theta).astype(problem.variance.dtype)
-    gradient = Point.at(problem.objective, theta, jnp.zeros((), theta.dtype)).gradient
+    gradient = problem.objective.evaluate(theta, jnp.zeros((), theta.dtype))[1]
     penalty = problem.objective.penalty
     return jnp.where(penalty.l1 > 0, penalty.sizes(gradient).max(axis=0) / penalty.l1, 0)[:-1]
+
+
+@compiled
+def row_facts(
+    plan: Plan,
+    problem: Problem,
+    coordinates: Coordinates,
+    metric: Metric,
+    theta: Array,
+    absent: Array,
+) -> Array:
+    """What a metric needs to know of each row, giving no chance to the `absent` classes."""
+    theta = coordinates.from_original(theta).astype(problem.variance.dtype)
+
+    def of_block(block: Objective) -> Array:
+        logits = jnp.where(absent[:, None], -jnp.inf, block.logits(theta)).astype(jnp.float64)
+        soft = block.y if block.y.ndim == 2 else None
+        codes = block.y if soft is None else soft.argmax(axis=0)
+        return metric.facts(codes, soft, jax.nn.softmax(logits, axis=0))
+
+    return problem.objective.each_row(of_block)

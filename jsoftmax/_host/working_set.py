@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from jsoftmax._host.fitter import Fitter, Report
-from jsoftmax._host.placement import Placed
-from jsoftmax._model import Model
+from jsoftmax._host.fitter import Fitter, Progress, Report
+from jsoftmax._host.placement import Placed, TooLarge
+from jsoftmax._model import Model, continued, stacked
 from jsoftmax._status import Status
 from jsoftmax._training import Settings, TrainingSet
 
@@ -17,11 +17,11 @@ _ROUGH_TOL = 1e-2  # while features are still coming in
 
 
 def make_fitter(
-    data: TrainingSet, settings: Settings, placed: Placed, weights: np.ndarray
+    data: TrainingSet, settings: Settings, placed: Placed, weights: np.ndarray, lanes: int = 1
 ) -> Fitter:
     """The fitter that suits this shape and penalty."""
     wide = settings.l1_ratio and placed.shape.d > 4 * _LEAST_FEATURES
-    return (WorkingSetFitter if wide else Fitter)(data, settings, placed, weights)
+    return (WorkingSetFitter if wide else Fitter)(data, settings, placed, weights, lanes)
 
 
 class WorkingSetFitter(Fitter):
@@ -30,43 +30,45 @@ class WorkingSetFitter(Fitter):
 
     def fit(
         self, lams: np.ndarray, init: np.ndarray | None, report: Report, max_iter: int | None = None
-    ) -> tuple[list[Model], np.ndarray]:
+    ) -> list[Model]:
         theta = np.nan_to_num(self._cold(len(lams)) if init is None else init)
         left, d = max_iter or self._settings.max_iter, self._placed.shape.d
         histories, size, tol = [np.empty(0)] * len(lams), _LEAST_FEATURES, _ROUGH_TOL
         urgency = self._urgency(lams, theta)
+
+        def widened(models: list[Model]) -> list[Model]:
+            coef = np.zeros((len(lams), *theta[0, :, :-1].shape))
+            coef[:, :, chosen] = [model.coef for model in models]
+            return [
+                replace(continued(m, histories[i]), coef=coef[i], schema=self._data.schema)
+                for i, m in enumerate(models)
+            ]
+
+        def tell(progress: Progress) -> None:
+            report(progress._replace(models=lambda: widened(progress.models())))
+
         while True:
             while size < 1.5 * np.isinf(urgency).sum():
                 size *= 2
-            chosen = np.sort(np.argsort(-urgency)[:size]) if 2 * size < d else np.arange(d)
-            tol = max(tol, self._settings.tol) if len(chosen) < d else self._settings.tol
-            models, logits = self._fit_some(chosen, lams, theta, report, tol, left)
-            left -= max(model.n_iter for model in models)
-            histories = [
-                np.append(old, m.history) for old, m in zip(histories, models, strict=True)
-            ]
-            theta = np.zeros_like(theta)
-            theta[:, :, chosen] = [model.coef for model in models]
-            theta[:, :, -1] = [model.intercept for model in models]
+            chosen = np.sort(np.argsort(-urgency)[:size])
+            fitter = self._narrow_fitter(chosen, tol) if 2 * size < d else None
+            if fitter:
+                start = theta[:, :, [*chosen, -1]] if theta.any() else None
+                found = fitter.fit(lams, start, tell, left)
+            else:
+                chosen, tol = np.arange(d), 0
+                found = super().fit(lams, theta, tell, left)
+            left -= max(model.n_iter for model in found)
+            models = widened(found)
+            histories, theta = [m.history for m in models], np.stack([*map(stacked, models)])
 
             urgency = self._urgency(lams, theta)
             missing = (np.delete(urgency, chosen) > 1).sum()
-            done = not missing and tol == self._settings.tol
-            if done or left <= 0:
-                break
+            if not missing and tol <= self._settings.tol:
+                return models
+            if left <= 0:
+                return [replace(model, status=Status.MAX_ITER) for model in models]
             tol = tol if missing > size / 16 else 0
-
-        return [
-            replace(
-                model,
-                coef=theta[i, :, :-1],
-                status=model.status if done else Status.MAX_ITER,
-                n_iter=len(histories[i]),
-                history=histories[i],
-                schema=self._data.schema,
-            )
-            for i, model in enumerate(models)
-        ], logits
 
     def _urgency(self, lams: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """Above one for a feature that should come in; infinite if it is in, or unpenalised."""
@@ -77,18 +79,17 @@ class WorkingSetFitter(Fitter):
         kept = theta[:, :, :-1].any(axis=(0, 1)) | (self._data.penalty_factor == 0)
         return np.where(kept, np.inf, np.nan_to_num(pulls))
 
-    def _fit_some(
-        self,
-        chosen: np.ndarray,
-        lams: np.ndarray,
-        theta: np.ndarray,
-        report: Report,
-        tol: float,
-        left: int,
-    ) -> tuple[list[Model], np.ndarray]:
-        data, settings = self._data, replace(self._settings, tol=tol)
-        if len(chosen) == self._placed.shape.d:
-            return super().fit(lams, theta, report, left)
+    def _narrow_fitter(self, chosen: np.ndarray, tol: float) -> Fitter | None:
+        """For a copy of these columns, if that and its fit have room."""
+        data, placed = self._data, self._placed
+        copy = 8 * placed.shape.n * len(chosen) * (placed.shape.stored is None)
+        if (spare := int(placed.spare(self._lanes) - copy)) < 1:
+            return None
+        settings = replace(self._settings, memory=spare)
         data = replace(data, X=data.X[:, chosen], penalty_factor=data.penalty_factor[chosen])
-        fitter = Fitter(data, settings, Placed(data, self._settings, lams), self._weights)
-        return fitter.fit(lams, theta[:, :, [*chosen, -1]] if theta.any() else None, report, left)
+        try:
+            narrow = Placed(data, settings, placed.lams)
+            settings = replace(settings, tol=max(tol, settings.tol))
+            return Fitter(data, settings, narrow, self._weights, self._lanes)
+        except TooLarge:
+            return None

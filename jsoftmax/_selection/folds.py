@@ -21,6 +21,7 @@ class Fold(NamedTuple):
 
 def make_folds(data: TrainingSet, cv: Any, groups: Any, seed: int) -> list[Fold]:
     """The folds that `cv` stands for: a number, a scikit-learn splitter, or index pairs."""
+    _check_groups(data, groups)
     if isinstance(cv, numbers.Real):
         count = as_count(cv, "cv", least=2)
         part = _deal(data, groups, np.full(count, 1 / count), seed)
@@ -40,8 +41,16 @@ def hold_out(data: TrainingSet, fraction: float, groups: Any, seed: int) -> list
     """One fold that holds out this share of the rows."""
     if not 0 < fraction < 1:
         raise ValueError(f"a held-out fraction must lie between 0 and 1, not at {fraction}")
+    _check_groups(data, groups)
     part = _deal(data, groups, np.array([1 - fraction, fraction]), seed)
     return _checked([_split(part, 1)], data)
+
+
+def _check_groups(data: TrainingSet, groups: Any) -> None:
+    if groups is not None and data.hosts.several:
+        raise ValueError(
+            "groups cannot be kept together across processes; give each its folds as index pairs"
+        )
 
 
 def _deal(data: TrainingSet, groups: Any, shares: np.ndarray, seed: int) -> np.ndarray:

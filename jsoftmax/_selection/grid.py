@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import jax
 import numpy as np
 
+from jsoftmax._host.placement import Placed
 from jsoftmax._inputs import as_array, as_numbers, is_sparse
 from jsoftmax._training import TrainingSet
 
@@ -32,8 +32,9 @@ def default_grid(data: TrainingSet, standardize: bool, decades: float) -> np.nda
     The grid ends this many decades below the median variance, or lower for the smaller columns.
     """
     used = np.flatnonzero(data.sample_weight)
-    rows = data.X[used[:: -(-len(used) // 1024)]].astype(np.float64)
+    rows = data.sample(used[:: -(-len(used) // 1024)])
     variances = rows.power(2).mean(axis=0) if is_sparse(rows) else rows.var(axis=0)
+    variances = data.hosts.sum(variances * len(data.codes)) / data.n_rows
     powers = [0] if standardize or not variances.any() else np.log10(variances[variances > 0])
     small, median, large = np.quantile(powers, [0.25, 0.5, 0.75], method="nearest")
     last = min(median - decades, max(small - 1, median - 8))
@@ -62,17 +63,14 @@ def refinement(lams: np.ndarray, losses: np.ndarray) -> np.ndarray:
     return np.sqrt(lams[best] * np.delete(lams[max(best - 1, 0) : best + 2], min(best, 1)))
 
 
-def default_width(lams: np.ndarray, data: TrainingSet) -> int:
+def default_width(lams: np.ndarray, placed: Placed) -> int:
     """How many λ of a descending grid to fit at once."""
-    (n, d), n_classes = data.X.shape, len(data.classes)
-    memory = jax.devices()[0].memory_stats()
-    if memory is None:
-        # A CPU gains until the products, which have a row per lane and class, are no longer bound
-        # by memory. Beyond that, closer warm starts are worth more.
-        width, spread = min(4, 24 // n_classes), 12
-    else:
-        lane_bytes = 8 * n_classes * (10 * n + 40 * d)
-        width, spread = min(16, (memory["bytes_limit"] - 8 * n * d) // 2 // lane_bytes), 100
+    # A device gains until the products, which have a row per lane and class, are no longer bound
+    # by memory. Beyond that, closer warm starts are worth more.
+    most, rows, spread = (4, 24, 12) if placed.shape.processor == "cpu" else (16, 1024, 100)
+    width = min(most, rows // placed.shape.n_classes)
+    while width > 1 and placed.spare(width) < 0:
+        width -= 1
     # The lanes share a preconditioner, which suits only λ within that spread of each other.
     steps = -np.diff(np.log(lams[lams > 0]))
     near = 1 + np.log(spread) / max(np.median(steps), 1e-9) if len(steps) else 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from jsoftmax._model import Model
+from jsoftmax._model import Model, stacked
 
 
 def warm_start(solved: list[Model], lam: float) -> np.ndarray:
@@ -26,5 +26,5 @@ def warm_start(solved: list[Model], lam: float) -> np.ndarray:
     for node in nodes:
         rest = np.array([log(other.lam) for other in nodes if other is not node])
         weight = np.prod((log(lam) - rest) / (log(node.lam) - rest))
-        guess += weight * np.column_stack([node.coef, node.intercept])
+        guess += weight * stacked(node)
     return guess

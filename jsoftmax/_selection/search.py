@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jsoftmax._checkpoint import Checkpoint, Record
 from jsoftmax._host.fitter import Fitter, Report
 from jsoftmax._host.placement import Placed
 from jsoftmax._host.working_set import make_fitter
-from jsoftmax._model import Model, logit_blocks
+from jsoftmax._model import Model
 from jsoftmax._selection.folds import Fold
 from jsoftmax._selection.path import warm_start
 from jsoftmax._selection.scoring import Rows, Scorer, ValidationSet
@@ -49,61 +50,75 @@ class Search:
     scorer: Scorer
     folds: list[Fold]
     validation: ValidationSet | None
+    lanes: int
+    store: Checkpoint | None
     entries: dict[float, Entry] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._paths = [_Path(None), *map(_Path, self.folds)]
+        self._rows = Rows.of(self.data)
+        records = self.store.records if self.store else []
+        self._saved = {record.models[0].lam: record for record in records}
 
-    def add_wave(self, lams: np.ndarray, width: int, report: Report) -> None:
-        """Fit up to `width` λ side by side. A short wave is filled up, to compile only once."""
-        lanes = np.pad(lams, (0, width - len(lams)), mode="edge")
-        scored: list[list[tuple[float, float, float]]] = [[] for _ in lams]
+    def resume(self, lams: np.ndarray) -> np.ndarray:
+        """Take over those of these λ that the checkpoint holds, and return the others."""
+        for lam in lams:
+            if lam in self._saved:
+                self._add(self._saved[lam])
+        return np.array([lam for lam in lams if lam not in self._saved])
+
+    def add_wave(self, lams: np.ndarray, report: Report) -> None:
+        """Fit up to `lanes` λ side by side. A short wave is filled up, to compile only once."""
+        filled = np.pad(lams, (0, self.lanes - len(lams)), mode="edge")
+        records = [Record([], []) for _ in lams]
         for path in self._paths:
-            logits = self._advance(path, lanes, len(lams), report)
-            if path.fold or self.validation:
-                for i, model in enumerate(path.models[-len(lams) :]):
-                    scored[i].append(self._score(path.fold, model, logits[i]))
+            fitter = path.fitter or make_fitter(
+                self.data, self.settings, self.placed, self._weights(path.fold), self.lanes
+            )
+            init = (
+                np.stack([warm_start(path.models, lam) for lam in filled]) if path.models else None
+            )
+            for record, model in zip(records, fitter.fit(filled, init, report), strict=False):
+                record.models.append(model)
+                if path.fold or self.validation:
+                    record.facts.append(self._score(path.fold, model, fitter))
+            room = min(_MOST_KEPT_BYTES, max(0, self.placed.spare(self.lanes)))
+            path.fitter = fitter if fitter.nbytes * len(self.folds) <= room else None
+            del fitter
+        for record in records:
+            self._add(record)
+            if self.store:
+                self.store.write(repr(record.models[0].lam), record)
 
-        for i, lam in enumerate(lams):
-            models = [path.models[i - len(lams)] for path in self._paths]
-            scores, train_scores, errors = np.reshape(scored[i], (-1, 3)).T
-            error = scores.std(ddof=1) / len(scores) ** 0.5 if len(scores) > 1 else errors.sum()
-            status = max(model.status for model in models)
-            self.entries[lam] = Entry(models[0], status, [*scores], [*train_scores], float(error))
+    def _add(self, record: Record) -> None:
+        """Enter one λ: its model on each path, and the scores of those that hold rows out."""
+        models = record.models
+        for path, model in zip(self._paths, models, strict=True):
+            path.models.append(model)
+        scores, train_scores, errors = np.reshape(record.facts, (-1, 3)).T
+        error = scores.std(ddof=1) / len(scores) ** 0.5 if len(scores) > 1 else errors.sum()
+        status = max(model.status for model in models)
+        entry = Entry(models[0], status, [*scores], [*train_scores], float(error))
+        self.entries[models[0].lam] = entry
 
-    def _advance(self, path: _Path, lanes: np.ndarray, count: int, report: Report) -> np.ndarray:
-        fitter = path.fitter
-        if fitter is None:
-            weights = self.data.weights(self._copies(path.fold))
-            fitter = make_fitter(self.data, self.settings, self.placed, weights)
-        init = np.stack([warm_start(path.models, lam) for lam in lanes]) if path.models else None
-        models, logits = fitter.fit(lanes, init, report)
-        path.models += models[:count]
-        path.fitter = fitter if fitter.nbytes * len(self.folds) <= _MOST_KEPT_BYTES else None
-        return logits
+    def _weights(self, fold: Fold | None) -> np.ndarray:
+        return self.data.weights(self._copies(fold))
 
     def _copies(self, fold: Fold | None) -> np.ndarray:
         n = len(self.data.codes)
         return np.bincount(fold.train, minlength=n) if fold else np.ones(n, int)
 
-    def _score(
-        self, fold: Fold | None, model: Model, logits: np.ndarray
-    ) -> tuple[float, float, float]:
+    def _score(self, fold: Fold | None, model: Model, fitter: Fitter) -> list[float]:
         """The held-out score, the training score, and the first's standard error if it is alone."""
-        train = fold.train if fold else np.arange(len(self.data.codes))
-        seen = Rows.of(self.data, train)
+        scorer, rows = self.scorer, self._rows
+        # A class that a fold lacks gets no chance, whatever its intercept had sunk to.
+        absent = self.data.class_totals(self.data.sample_weight * self._copies(fold)) == 0
+        facts = fitter.row_facts(scorer.metric, model, absent)
         if fold:
-            # A class that this fold lacks gets no chance, whatever its intercept had sunk to.
-            absent = self.data.class_totals(self.data.sample_weight * self._copies(fold)) == 0
-            rows = Rows.of(self.data, fold.held_out)
-            unseen = np.where(absent[:, None], -np.inf, logits.take(fold.held_out, axis=1))
+            seen, unseen = ((rows.take(index), facts[..., index]) for index in fold)
         else:
             assert self.validation
-            X, rows, offset = self.validation
-            unseen = np.hstack([block for _, block in logit_blocks(model, X, offset)])
-        error = self.scorer.standard_error(rows, unseen) if len(self.folds) < 2 else np.nan
-        return (
-            self.scorer.score(rows, unseen),
-            self.scorer.score(seen, logits.take(train, axis=1)),
-            error,
-        )
+            seen = rows, facts
+            unseen = self.validation.rows, self.validation.facts(scorer.metric, model)
+        error = scorer.standard_error(*unseen) if len(self.folds) < 2 else 0.0
+        return [scorer.score(*unseen), scorer.score(*seen), error]

@@ -53,7 +53,7 @@ def full(
     ridge = jnp.diag(problem.ridge(lam))[None, :, None, :]
     hessian = sampled_hessian(plan, problem, error, size) + (same - 1 / K) * ridge
 
-    still = jnp.argmax(objective.curvature(error).sum(axis=1))
+    still = jnp.argmax(objective.total(objective.curvature(error)))
     moving = jnp.arange(K - 1) + (jnp.arange(K - 1) >= still)
     factor, lost = whiten(hessian[moving][:, :, moving].reshape((K - 1) * width, -1))
     slack = _slack(lost, lam * objective.penalty.convexity)
@@ -75,7 +75,7 @@ def blocks(
 
     def build(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         # The trace over λ bounds the number of directions in which the rows outweigh the ridge.
-        needed = 4 * (curvatures[i] * problem.square_norms).sum() / convexity
+        needed = 4 * problem.objective.total(curvatures[i] * problem.square_norms) / convexity
         gram = sampled_gram(plan, problem, curvatures[i], jnp.fmin(size, 256 + needed))
         factor, lost = whiten(gram + jnp.diag(lengths[i] * problem.ridge(lam)))
         return carry[0].at[i].set(factor), jnp.maximum(carry[1], lost)
@@ -104,7 +104,7 @@ def _directions(
         return identity[:1], curvature[:1], jnp.ones((), error.dtype)
 
     proba = problem.objective.proba(error)
-    edges = matmul(proba * weights, proba.T) * (1 - identity)
+    edges = plan.layout.total(matmul(proba * weights, proba.T)) * (1 - identity)
     root = jnp.sqrt(edges.sum(axis=1) + DAMPING)
     constant = jnp.outer(root, root) / (root**2).sum()  # sent to the top of the spectrum
     values, vectors = jnp.linalg.eigh(identity - edges / jnp.outer(root, root) + 2 * constant)
@@ -120,7 +120,7 @@ def _directions(
     variance = weights * (spread + matmul(clusters**2, error) - 2 * own * mean - mean**2)
     variance = jnp.maximum(variance, 0) + 100 * eps * matmul(clusters**2, curvature)
     # The floor under that variance, which keeps rounding from steering, may overstate too.
-    trace = (curvature * problem.square_norms).sum(axis=1).max()
+    trace = problem.objective.total(curvature * problem.square_norms).max()
     floor = 100 * eps / jnp.fmax(jnp.maximum(values[0] - 10 * eps, lam / trace), eps**2)
     coupling = (1 + floor) / jnp.clip(values[extra], eps, 1)
     return jnp.vstack([identity, clusters]), jnp.vstack([curvature, variance]), coupling

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float
 
 from jsoftmax._solver.line_search import Point
 from jsoftmax._solver.problem import Problem
+from jsoftmax._solver.stand_ins import Seen
 
 OBJECTIVE_FLOOR = 0.01  # below this objective, the gap is absolute
 
@@ -39,18 +40,17 @@ def estimate_gap(
     return relative(jnp.minimum(jnp.minimum(to_come, convex), point.value), point)
 
 
-def rounding_gap(problem: Problem, point: Point) -> Float[Array, ""]:
+def rounding_gap(seen: Seen, point: Point) -> Float[Array, ""]:
     """The gap that rounding the logits opens. Features far from zero make it large."""
-    design = problem.objective.design
-    sizes = problem.mean_square + (jnp.pad(design.shift, (0, 1)) * design.scale) ** 2
+    design = seen.problem.objective.design
+    sizes = seen.problem.mean_square + (jnp.pad(design.shift, (0, 1)) * design.scale) ** 2
     noise = jnp.finfo(sizes.dtype).eps ** 2 * (point.theta**2 * sizes).sum(axis=1)
-    return relative((problem.objective.curvature(point.error).sum(axis=1) * noise).sum(), point)
+    return relative((seen.problem.objective.total(seen.curvature) * noise).sum(), point)
 
 
-def separated(problem: Problem, point: Point, tol: Array) -> Bool[Array, ""]:
+def separated(seen: Seen, point: Point, tol: Array) -> Bool[Array, ""]:
     """Whether some class has been split from all the others, with next to no loss left."""
-    objective = problem.objective
-    all_right = ((abs(point.error) < 0.5) | (objective.weights == 0)).all(axis=1)
-    present = (objective.targets(len(point.error)) * objective.weights).sum(axis=1) > 0
-    left = relative(objective.curvature(point.error).sum(axis=1), point)
-    return (all_right & present & (left <= 100 * tol)).any()
+    objective = seen.problem.objective
+    all_right = objective.total(jnp.where(abs(seen.error) < 0.5, 0, objective.weights)) == 0
+    left = relative(objective.total(seen.curvature), point)
+    return (all_right & (seen.problem.shares > 0) & (left <= 100 * tol)).any()

@@ -36,7 +36,7 @@ def optimum_tangent(
         return Dense(inputs["X"]), inputs["lam"], fixed._replace(**fields)
 
     X, lam, terms = unpack(lax.stop_gradient(inputs))
-    plan = make_plan(shape, allow_span=False)
+    plan = make_plan(shape._replace(whole=True))
     problem, _ = prepare(plan, X, terms)
     # A constant column comes to life as soon as `X` moves, so it is switched back on.
     scale = problem.objective.design.scale
@@ -47,20 +47,20 @@ def optimum_tangent(
     def evaluate(theta: Array, moved: dict[str, Array]) -> Point:
         # The coordinates stand still, so a change of the columns' variances moves the penalty.
         X, lam, terms = unpack(inputs | moved)
-        variance = X.moments(terms.weights)[1] * design.scale[:-1] ** 2
+        variance = design._replace(X=X).moments(terms.weights)[1] * design.scale[:-1] ** 2
         factors = terms.factors * jnp.where(terms.standardize & (variance > 0), variance, 1)
         moved_penalty = replace(penalty, l2=jnp.pad(factors, (0, 1)))
         objective = Objective(
             design._replace(X=X), terms.y, terms.weights, moved_penalty, terms.offset
         )
-        return Point.at(objective, theta, lam)
+        return Point(theta, *objective.evaluate(theta, lam))
 
     moving = {name: inputs[name] for name in tangents}
     point, change = jax.jvp(lambda moved: evaluate(theta, moved), [moving], [tangents])
     _, hessian = jax.linearize(lambda theta: evaluate(theta, {}).gradient, theta)
 
     blank = Preconditioner.blank(plan, problem)
-    matrix = blank.rebuilt(plan, problem, lax.stop_gradient(point.error), lam, jnp.int32(4)).matrix
+    matrix = blank.rebuilt(plan, problem, lax.stop_gradient(point), lam, jnp.int32(4)).matrix
     tol = float(jnp.finfo(lam.dtype).eps) ** 0.6
 
     def invert(product: Callable[[Array], Array], vector: Array) -> Array:

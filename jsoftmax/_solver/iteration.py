@@ -25,14 +25,19 @@ _DRIFT = 0.15  # a preconditioner is not worth rebuilding for less
 def iterate(
     plan: Plan, problem: Problem, limits: Limits, pre: Preconditioner, lanes: int, state: State
 ) -> State:
-    """Take a step, with two passes over `X`, and set the phase that should follow."""
+    """Take a step, usually with one pass over `X`, and set the phase that should follow."""
     memory, point, gain, next_gain = method(plan).step(
-        problem.objective, state.lam, pre.matrix, state.memory, state.point
+        problem.objective,
+        state.lam,
+        pre.matrix,
+        state.memory,
+        state.point,
+        state.status == DESCENDING,
     )
     n_iter, age = state.n_iter + 1, state.age + 1
     first_gain = jnp.where(age == 1, gain, state.first_gain)
-    curvature = problem.objective.curvature(point.error)
-    slack = pre.slack_at(problem, curvature, state.lam)
+    seen = pre.see(problem, point)
+    slack = pre.slack_at(seen, state.lam)
     gap = estimate_gap(problem, state.lam, point, next_gain, slack, n_iter)
     noise = jnp.finfo(gain.dtype).eps ** 1.75
     # After a confirmation that failed, go on well past the point that was not good enough.
@@ -44,7 +49,7 @@ def iterate(
     patience = plan.refresh_cost / (plan.step_cost * (1 + (lanes - 1) / 2))
     rate = jnp.log(first_gain / gain) / age.astype(gain.dtype)
     slow = jnp.log(gap / limits.target) > (patience + 4) * rate
-    moved = (pre.drift(curvature) > _DRIFT) | (slack > 100 * pre.slack)
+    moved = (pre.drift(seen) > _DRIFT) | (slack > 100 * pre.slack)
     stale = (age >= max(2, round(0.7 * patience))) & slow & moved
     stale |= age >= round(4 * patience) + 20 + n_iter // 2
 

@@ -1,4 +1,4 @@
-"""A line search on the logits: a trial costs n·K, and never touches `X`."""
+"""Line searches. A trial is one pass over `X`, so they make the most of the first."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from jaxtyping import Bool, Float, Int
 
 from jsoftmax._objective import Objective
 
-_FLATTER = 0.15  # a step is accepted once the slope has fallen to this share
+_FLATTER = 0.7  # a step is accepted once the slope has fallen to this share
+_STRAIGHT = 0.03  # how far, as a share of the gain, the line may be from a parabola
 _MOST_TRIALS = 40
 
 
@@ -18,67 +19,77 @@ class Point(NamedTuple):
     """Parameters, with all that is known about the objective there."""
 
     theta: Float[Array, "K d+1"]
-    logits: Float[Array, "K n"]
-    error: Float[Array, "K n"]
     value: Float[Array, ""]
     gradient: Float[Array, "K d+1"]
+    error: Float[Array, "K n"] | None  # if the plan keeps it
 
-    @classmethod
-    def at(cls, objective: Objective, theta: Array, lam: Array) -> Point:
-        """Evaluate from scratch."""
-        logits = objective.logits(theta)
-        value, error = objective.value(theta, logits, lam)
-        return cls(theta, logits, error, value, objective.gradient(theta, error, lam))
+    def moved(self, objective: Objective, theta: Array, lam: Array) -> Point:
+        """Evaluate at `theta`."""
+        value, gradient, error = objective.evaluate(theta, lam)
+        return Point(theta, value, gradient, None if self.error is None else error)
 
 
 class _Trial(NamedTuple):
     number: Int[Array, ""]
     done: Bool[Array, ""]
     length: Float[Array, ""]
-    value: Float[Array, ""]
     slope: Float[Array, ""]
-    error: Float[Array, "K n"]
+    point: Point
     below: Float[Array, " 2"]  # length and slope of the longest trial short of the minimum
     above: Float[Array, " 2"]  # and of the shortest one past it
 
 
 def search(
-    objective: Objective, lam: Array, start: Point, direction: Float[Array, "K d+1"]
+    objective: Objective, lam: Array, start: Point, direction: Array, wanted: Bool[Array, ""]
 ) -> tuple[Point, Float[Array, ""], Float[Array, ""]]:
     """Move near the minimum along `direction`; return the point, the step length and the gain.
 
     The search follows slopes, which stay accurate long after differences of the objective have
-    drowned in rounding. The length and the gain are zero if no step could be trusted.
+    drowned in rounding. The length and the gain are zero if no step could be trusted. A lane whose
+    step is not `wanted` keeps no other waiting.
     """
-    change = objective.design.logits(direction)
-    slope0 = (start.gradient * direction).sum()
-    ceiling = _ceiling(start)
+    slope0, rounding = (start.gradient * direction).sum(), _rounding(start)
+    ceiling = start.value + rounding
+
+    def on_parabola(length: Array, slope: Array, value: Array) -> Array:
+        fall = length * (slope0 + slope) / 2
+        fits = abs(value - start.value - fall) <= rounding - _STRAIGHT * length * slope0
+        return fits & (slope > 0.45 * slope0) & (slope < -4 * slope0)
 
     def try_next(last: _Trial) -> _Trial:
         length = jnp.where(last.number == 0, 1, _next_length(last, slope0))
         # Out of trials, settle for a step short of the minimum: by convexity it does no harm.
-        final = (last.number == _MOST_TRIALS) | ~(slope0 < 0)
+        final = (last.number == _MOST_TRIALS) | ~(slope0 < 0) | ~wanted
         length = jnp.where(final, last.below[0], length)
-        value, slope, error = _try(objective, lam, start, direction, change, length)
+        point = start.moved(objective, start.theta + length * direction, lam)
+        value, slope = point.value, (point.gradient * direction).sum()
         # Short of the minimum the objective has surely fallen. Past it, that has to be seen.
-        fallen = (slope <= 0) | (value <= ceiling + _FLATTER * length * slope0)
-        done = ((abs(slope) <= -_FLATTER * slope0) & fallen) | final
+        fallen = (slope <= 0) | (value <= ceiling + 0.1 * length * slope0)
+        flat = (abs(slope) <= -_FLATTER * slope0) & fallen
+        done = flat | on_parabola(length, slope, value) | final
         # Far past the minimum the slope levels off, and only the value shows how far.
         here = jnp.stack([length, slope * jnp.maximum(1, value / ceiling / 2)])
         below = jnp.where(slope < 0, here, last.below)
         above = jnp.where(slope < 0, last.above, here)
-        return _Trial(last.number + 1, done, length, value, slope, error, below, above)
+        return _Trial(last.number + 1, done, length, slope, point, below, above)
 
     end = lax.while_loop(lambda trial: ~trial.done, try_next, _no_trial(start, slope0))
-    point = _arrive(objective, lam, start, direction, change, end)
-    return point, end.length, -end.length * (slope0 + end.slope) / 2
+    # On a parabola the gradient changes linearly, so the minimum is reached without another pass.
+    exact = on_parabola(end.length, end.slope, end.point.value)
+    share = jnp.where(exact, slope0 / (slope0 - end.slope), 1)
+    length, slope = share * end.length, jnp.where(exact, 0, end.slope)
+    point = end.point._replace(
+        theta=start.theta + length * direction,
+        value=end.point.value + (length - end.length) * end.slope / 2,
+        gradient=end.point.gradient + (share - 1) * (end.point.gradient - start.gradient),
+    )
+    return point, length, -length * (slope0 + slope) / 2
 
 
 def backtrack(
-    objective: Objective, lam: Array, start: Point, direction: Array, foreseen: Array
+    objective: Objective, lam: Array, start: Point, direction: Array, foreseen: Array, wanted: Array
 ) -> tuple[Point, Float[Array, ""], Float[Array, ""]]:
     """As `search`, for a proximal step: whole if that gains a fair share of what was foreseen."""
-    change = objective.design.logits(direction)
     slope0 = (start.gradient * direction).sum()
 
     def gain_at(length: Array, slope: Array) -> Array:
@@ -87,45 +98,26 @@ def backtrack(
 
     def try_next(last: _Trial) -> _Trial:
         length = jnp.where(last.number == 0, 1, last.length * 0.4)
-        length = jnp.where(last.number == _MOST_TRIALS, 0, length)
-        value, slope, error = _try(objective, lam, start, direction, change, length)
-        wanted = 0.1 * length * foreseen
-        done = (gain_at(length, slope) >= wanted) & (value <= _ceiling(start) - wanted)
-        last = last._replace(number=last.number + 1, done=done | (length == 0))
-        return last._replace(length=length, value=value, slope=slope, error=error)
+        length = jnp.where((last.number == _MOST_TRIALS) | ~wanted, 0, length)
+        point = start.moved(objective, start.theta + length * direction, lam)
+        slope, least = (point.gradient * direction).sum(), 0.1 * length * foreseen
+        fallen = point.value <= start.value + _rounding(start) - least
+        done = ((gain_at(length, slope) >= least) & fallen) | (length == 0)
+        return _Trial(last.number + 1, done, length, slope, point, last.below, last.above)
 
     end = lax.while_loop(lambda trial: ~trial.done, try_next, _no_trial(start, slope0))
-    point = _arrive(objective, lam, start, direction, change, end)
-    return point, end.length, gain_at(end.length, end.slope)
+    return end.point, end.length, gain_at(end.length, end.slope)
 
 
 def _no_trial(start: Point, slope0: Array) -> _Trial:
     zero = jnp.zeros_like(slope0)
     origin, nowhere = jnp.stack([zero, slope0]), jnp.stack([zero + jnp.inf, zero])
-    return _Trial(jnp.int32(0), jnp.bool_(False), zero, zero, zero, start.error, origin, nowhere)
+    return _Trial(jnp.int32(0), jnp.bool_(False), zero, zero, start, origin, nowhere)
 
 
-def _try(
-    objective: Objective, lam: Array, start: Point, direction: Array, change: Array, length: Array
-) -> tuple[Array, Array, Array]:
-    """The objective, the slope of its smooth part, and the error, this far along the line."""
-    theta = start.theta + length * direction
-    value, error = objective.value(theta, start.logits + length * change, lam)
-    ridge = lam * (objective.penalty.l2 * theta * direction).sum()
-    return value, (objective.weights * error * change).sum() + ridge, error
-
-
-def _arrive(
-    objective: Objective, lam: Array, start: Point, direction: Array, change: Array, end: _Trial
-) -> Point:
-    theta = start.theta + end.length * direction
-    gradient = objective.gradient(theta, end.error, lam)
-    return Point(theta, start.logits + end.length * change, end.error, end.value, gradient)
-
-
-def _ceiling(start: Point) -> Array:
-    """The objective at the start, and a few roundings."""
-    return start.value + 16 * jnp.finfo(start.value.dtype).eps * (0.01 + start.value)
+def _rounding(start: Point) -> Array:
+    """A few roundings of the objective."""
+    return 16 * jnp.finfo(start.value.dtype).eps * (0.01 + start.value)
 
 
 def _next_length(last: _Trial, slope0: Array) -> Array:

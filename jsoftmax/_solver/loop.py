@@ -11,12 +11,12 @@ No `cond` sees `X`: under `vmap` it would be copied for every lane.
 
 from __future__ import annotations
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jsoftmax._solver.gap import estimate_gap, rounding_gap, separated
 from jsoftmax._solver.iteration import iterate
-from jsoftmax._solver.line_search import Point
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Problem
@@ -73,12 +73,12 @@ def _refresh(
     # Steps far shorter than the last preconditioner foresaw mean that its sample missed something.
     missed = (state.memory.gamma < 0.02) | (state.strikes > 0)
     state = state._replace(rebuilds=jnp.where(missed, state.rebuilds + 3, state.rebuilds))
-    lam, error, rebuilds = state.lam, state.point.error, state.rebuilds.max()
+    lam, point, rebuilds = state.lam, state.point, state.rebuilds.max()
     if lam.ndim:
         rank = jnp.cumsum((state.status == STALE) | (state.status == DESCENDING))
         lane = jnp.argmax(2 * rank > rank[-1])
-        lam, error = lam[lane], error[lane]
-    new = old.rebuilt(plan, problem, error, lam, rebuilds)
+        lam, point = jax.tree.map(lambda lanes: lanes[lane], (lam, point))
+    new = old.rebuilt(plan, problem, point, lam, rebuilds)
 
     def one(state: State) -> State:
         gap, _ = _gap_before_step(plan, problem, state, new)
@@ -96,6 +96,7 @@ def _descend(
     plan: Plan, problem: Problem, limits: Limits, state: State, pre: Preconditioner, left: Array
 ) -> tuple[Array, State]:
     """Use up iterations while a lane is descending and none needs a refresh."""
+    problem = problem.with_design(layout=plan.layout)  # only steps may use quick products
 
     def resume(state: State) -> State:
         empty = method(plan).empty_memory(pre.matrix, state.point.gradient)
@@ -122,20 +123,22 @@ def _descend(
 def _confirm(
     plan: Plan, problem: Problem, limits: Limits, state: State, pre: Preconditioner
 ) -> State:
-    """Judge the lanes that are new or seem done, on logits and a gradient made from scratch."""
+    """Judge the lanes that are new or seem done, on a new evaluation at full precision."""
     lanes = state.lam.ndim
 
     def one(old: State) -> State:
-        state = old._replace(point=Point.at(problem.objective, old.point.theta, old.lam))
+        state = old._replace(point=old.point.moved(problem.objective, old.point.theta, old.lam))
+        seen = pre.see(problem, state.point)
         gap, gain = _gap_before_step(plan, problem, state, pre)
         new = jnp.isinf(old.point.value)
-        gap = jnp.where(new, jnp.inf, gap + rounding_gap(problem, state.point))
+        gap = jnp.where(new, jnp.inf, gap + rounding_gap(seen, state.point))
         reached = gap <= limits.target
         strikes = state.strikes + ~(new | (gap < state.best / 2))
+        checksum = state.point.value + gain + problem.objective.total(problem.leverage)
         verdicts = {
-            Status.INVALID: ~jnp.isfinite(state.point.value + gain + problem.leverage.sum()),
+            Status.INVALID: ~jnp.isfinite(checksum),
             DESCENDING: new & jnp.isfinite(pre.slack),  # on the last wave's preconditioner
-            Status.SEPARABLE: (state.lam == 0) & separated(problem, state.point, limits.target),
+            Status.SEPARABLE: (state.lam == 0) & ~new & separated(seen, state.point, limits.target),
             Status.CONVERGED: reached & (limits.tol >= limits.target),
             Status.PRECISION: reached | (strikes >= _MOST_STRIKES),
             Status.MAX_ITER: state.n_iter >= limits.max_iter,
@@ -155,5 +158,5 @@ def _gap_before_step(
     plan: Plan, problem: Problem, state: State, pre: Preconditioner
 ) -> tuple[Array, Array]:
     gain = method(plan).foreseen_gain(problem.objective, state.lam, pre.matrix, state.point)
-    slack = pre.slack_at(problem, problem.objective.curvature(state.point.error), state.lam)
+    slack = pre.slack_at(pre.see(problem, state.point), state.lam)
     return estimate_gap(problem, state.lam, state.point, gain, slack, state.n_iter), gain

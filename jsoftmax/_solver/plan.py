@@ -2,28 +2,48 @@
 
 from __future__ import annotations
 
-from functools import partial
+import functools
 from typing import Literal, NamedTuple
 
+from jsoftmax._design import Layout
 from jsoftmax._penalty import Kind
 
+MOST_ALLOWANCE = 2**27
 _MOST_SPAN_ROWS = 2048
 _CHEAP_FULL_PARAMETERS = 128
 _MOST_FULL_PARAMETERS = 4096
 _CHEAP_BLOCK_ELEMENTS = 2**23
-_MOST_BLOCK_ELEMENTS = 2**27
 _MOST_RANK = 2048
+_CACHED_ELEMENTS = 2**22  # what a CPU keeps near between the two products
+_CHEAP_ERRORS = 2**21
+
+# "tensor" is a GPU with bfloat16 matrix units.
+Processor = Literal["cpu", "gpu", "tensor"]
 
 
 class Shape(NamedTuple):
     """All that a plan depends on."""
 
-    n: int
+    n: int  # on each device
     d: int
     n_classes: int
     stored: int | None = None  # about how many non-zeros, if `X` is sparse
     penalty: Kind = "l2"
     even: bool = True  # all features have the same penalty factor
+    processor: Processor = "cpu"
+    devices: int = 1
+    streamed: bool = False
+    whole: bool = False  # work on all rows at once, in the given columns
+
+
+class Curvature(NamedTuple):
+    """The form of the preconditioner."""
+
+    kind: Literal["full", "blocks", "spectral", "diagonal"]
+    rank: int  # "blocks": the number of blocks; "spectral": the size of the basis
+    sample: int  # rows behind one curvature matrix, until the fit proves hard
+    step_cost: float  # of an iteration, in multiply-adds or their equal in time
+    refresh_cost: float  # of a new preconditioner
 
 
 class Plan(NamedTuple):
@@ -32,51 +52,83 @@ class Plan(NamedTuple):
     n_classes: int
     penalty: Kind
     in_span: bool  # work in the span of the rows
-    kind: Literal["full", "blocks", "spectral", "diagonal"]
-    rank: int  # "blocks": the number of blocks; "spectral": the size of the basis
-    sample: int  # rows behind one curvature matrix, until the fit proves hard
-    step_cost: float  # of an iteration, in multiply-adds or their equal in time
-    refresh_cost: float  # of a new preconditioner
+    layout: Layout
+    pool: int  # each device's rows that a preconditioner is built from
+    watch: int  # those on which it is watched; 0 if every row's error is kept
+    kind: Literal["full", "blocks", "spectral", "diagonal"]  # this and the rest as in `Curvature`
+    rank: int
+    sample: int
+    step_cost: float
+    refresh_cost: float
 
 
-def make_plan(shape: Shape, *, allow_span: bool = True, hard: bool = False) -> Plan:
-    """Choose the preconditioner that suits this shape; if `hard`, the strongest that fits."""
-    n, d, K, stored, penalty, even = shape
-    smooth = penalty == "l2"
-    rotatable = smooth and even and stored is None
-    in_span = allow_span and rotatable and n <= _MOST_SPAN_ROWS and d > 1.25 * n
+@functools.lru_cache(1024)
+def make_plan(shape: Shape, hard: bool = False, allowance: int = MOST_ALLOWANCE) -> Plan:
+    """The plan that suits this shape or, if `hard`, the strongest.
+
+    `allowance` bounds the numbers in each of a block of rows, the errors and the preconditioner.
+    """
+    n, d, K = shape[:3]
+    in_span = (
+        _rotatable(shape)
+        and n <= _MOST_SPAN_ROWS
+        and 1.25 * n < d <= allowance / n
+        and not (shape.whole or shape.streamed or shape.devices > 1)
+    )
     d = n if in_span else d
-    width, plan = d + 1, partial(Plan, K, penalty, in_span)
-    cells = n * width if stored is None else 40 * stored
+    curvature = _curvature(shape._replace(d=d), hard, allowance)
+
+    block, pool, watch = n, n, 0
+    if shape.stored is None and not shape.whole:
+        room = min(allowance, _CACHED_ELEMENTS if shape.processor == "cpu" else allowance)
+        blocks = -(-n * (d + 3 * K + 100) // room)
+        block = min(n, 16 * -(-n // (16 * blocks)))
+        if n * K > allowance // 4 or (n * K > _CHEAP_ERRORS and n >= 2**15) or shape.streamed:
+            most = max(64, allowance // (d + 4 * K))
+            watch = min(n, most // 2, max(2048, min(n // 16, 2**15)))
+            wanted = curvature.sample * (2 * curvature.rank if curvature.kind == "blocks" else 4)
+            pool = n if hard else max(wanted // shape.devices, 2 * watch)
+            all_fit = 4 * n * K <= allowance and not shape.streamed
+            pool = n if 2 * pool > n and all_fit else min(pool, most, n - 1)
+    layout = Layout(block, shape.devices, quick=shape.processor == "tensor")
+    return Plan(K, shape.penalty, in_span, layout, pool, watch, *curvature)
+
+
+def _rotatable(shape: Shape) -> bool:
+    return shape.penalty == "l2" and shape.even and shape.stored is None
+
+
+def _curvature(shape: Shape, hard: bool, allowance: int) -> Curvature:
+    n, d, K, stored = shape.n * shape.devices, shape.d, shape.n_classes, shape.stored
+    smooth, width = shape.penalty == "l2", d + 1
+    cells = shape.n * width if stored is None else 40 * stored
     # Few classes leave the products bound by memory. The other terms are the work on the logits,
     # on the history, and the fixed cost of a step.
-    step = 2 * cells * max(K, 28) + 1200 * n * K + 4000 * K * width + 2e7
+    step = 2 * cells * max(K, 28) + 1200 * shape.n * K + 4000 * K * width + 2e7
 
     size = K * width
     uses = 40 if smooth else 600  # a proximal step multiplies by the curvature dozens of times
     most = _MOST_FULL_PARAMETERS if smooth else _MOST_FULL_PARAMETERS // 4
-    if K > 2 and size <= (most if hard else _CHEAP_FULL_PARAMETERS):
+    if K > 2 and size <= (most if hard else _CHEAP_FULL_PARAMETERS) and 8 * size**2 <= allowance:
         sample = min(n, max(1024, 8 * size))
-        return plan(
-            "full", 1, sample, step + uses * size**2, (sample + 2 * size) * size**2 + 2 * step
-        )
+        cost = (sample + 2 * size) * size**2 + 2 * step
+        return Curvature("full", 1, sample, step + uses * size**2, cost)
 
     blocks = K if not smooth else 1 if K == 2 else K + (K + 4) // 8
     elements = blocks * width**2
     gathering = 2e4 * blocks * (stored or 0)  # each block's rows take a pass over the non-zeros
     cheap = elements <= max(_CHEAP_BLOCK_ELEMENTS, 6 * cells if stored is None else 0)
     cheap = cheap and gathering <= 50 * step
-    if elements <= _MOST_BLOCK_ELEMENTS and (hard or cheap):
+    if elements <= allowance and (hard or cheap):
         sample = max(round(3e7 / (width**2 + 1e4)), min(round(2.2 * width), max(width, 4 * n // K)))
         sample = min(n, sample * (4 if K == 2 else 1 if smooth else 2))
         cost = elements * 1.3 * (sample + width) + blocks * 3e7 + gathering + step
-        return plan("blocks", blocks, sample, step + uses * elements, cost)
+        return Curvature("blocks", blocks, sample, step + uses * elements, cost)
 
-    if not rotatable:
-        return plan("diagonal", 0, n, step, 8 * step)
-
-    rank = min(max(32, n // 8), _MOST_RANK, n)
+    rank = min(max(32, n // 8), _MOST_RANK, n, allowance // (4 * d))
+    if not _rotatable(shape) or rank < min(8, n):
+        return Curvature("diagonal", 0, n, step, 8 * step)
     rank = d if 2 * rank > d else rank
-    sample = min(n, 8 * rank)
+    sample = min(n, 8 * rank, max(allowance // d, 2 * rank))
     cost = 4 * sample * d * rank + 40 * d * rank**2 + step
-    return plan("spectral", rank, sample, step + 4 * K * d * rank, cost)
+    return Curvature("spectral", rank, sample, step + 4 * K * d * rank, cost)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
@@ -11,9 +12,11 @@ from jaxtyping import Float
 from jsoftmax._solver.diagonal import Diagonal
 from jsoftmax._solver.factored import Factored, blocks, full
 from jsoftmax._solver.hessian import Hessian
+from jsoftmax._solver.line_search import Point
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.spectral import ROUGH_SLACK, Spectral, spectral
+from jsoftmax._solver.stand_ins import Seen, stand_ins, thinned
 
 _KINK_SLACK = 30.0  # the model of a proximal step is minimised only roughly
 
@@ -22,7 +25,8 @@ class Preconditioner(NamedTuple):
     """The curvature at one point, in the form that the step needs."""
 
     matrix: Any  # a `Hessian` for a penalty with a kink, and otherwise a `Change` of variables
-    curvature: Float[Array, "K n"]  # of each row at that point
+    watched: Problem | None  # rows that stand in for all, unless the plan keeps every row's error
+    curvature: Float[Array, "K n"]  # of each of those rows at that point
     lam: Float[Array, ""]
     slack: Float[Array, ""]  # the factor by which it may overstate the curvature there
 
@@ -35,17 +39,23 @@ class Preconditioner(NamedTuple):
             matrix = Hessian.blank(plan, width, dtype)
         elif plan.kind != "diagonal":
             matrix = (Spectral if plan.kind == "spectral" else Factored).blank(plan, width, dtype)
+        watched = None
+        if plan.watch:
+            shapes = jax.eval_shape(lambda: thinned(problem, problem.leverage, plan.watch))
+            watched = jax.tree.map(jnp.zeros_like, shapes)
         return cls(
             matrix,
-            curvature=jnp.zeros((plan.n_classes, len(problem.leverage)), dtype),
+            watched,
+            curvature=jnp.zeros((plan.n_classes, plan.watch or len(problem.leverage)), dtype),
             lam=jnp.zeros((), dtype),
             slack=jnp.full((), jnp.inf, dtype),
         )
 
     def rebuilt(
-        self, plan: Plan, problem: Problem, error: Array, lam: Array, rebuilds: Array
+        self, plan: Plan, problem: Problem, point: Point, lam: Array, rebuilds: Array
     ) -> Preconditioner:
-        """Build anew at these probabilities. A fit that keeps asking gets ever larger samples."""
+        """Build anew at this point. A fit that keeps asking gets ever larger samples."""
+        (problem, error), watched = stand_ins(plan, problem, point)
         size = plan.sample * 2 ** jnp.clip(rebuilds - 3, 0, 12).astype(lam.dtype)
         matrix: Any
         slack = jnp.full_like(lam, ROUGH_SLACK if plan.kind == "diagonal" else _KINK_SLACK)
@@ -59,23 +69,33 @@ class Preconditioner(NamedTuple):
             matrix, slack = full(plan, problem, error, lam, size)
         else:
             proba = problem.objective.proba(error)
-            alike = (rebuilds == 0) & (abs(proba - proba[:, :1]).max() < 1e-5) & (plan.rank > 1)
+            spread = plan.layout.largest(abs(proba - proba[:, :1]).max())
+            alike = (rebuilds == 0) & (spread < 1e-5) & (plan.rank > 1)
             matrix, slack = blocks(plan, problem, error, lam, size, alike, self.matrix)
-        return Preconditioner(matrix, problem.objective.curvature(error), lam, slack)
+        new = Preconditioner(matrix, watched, self.curvature, lam, slack)
+        return new._replace(curvature=new.see(problem, point).curvature)
 
-    def drift(self, curvature: Float[Array, "K n"]) -> Float[Array, ""]:
+    def see(self, problem: Problem, point: Point) -> Seen:
+        """The watched rows at another point."""
+        if self.watched is not None:
+            return Seen.at(self.watched, point.theta)
+        assert point.error is not None
+        return Seen(problem, point.error)
+
+    def drift(self, seen: Seen) -> Float[Array, ""]:
         """The share of the rows' curvature that has moved since this was built."""
-        return abs(curvature - self.curvature).sum() / curvature.sum()
+        total, curvature = seen.problem.objective.total, seen.curvature
+        return total(abs(curvature - self.curvature)).sum() / total(curvature).sum()
 
-    def slack_at(self, problem: Problem, curvature: Array, lam: Array) -> Float[Array, ""]:
+    def slack_at(self, seen: Seen, lam: Array) -> Float[Array, ""]:
         """The factor by which this may overstate the curvature at another point and λ.
 
         Rows that kept a third of their curvature cost a constant, which the stopping rule allows
         for. What the others lost may all lie in one direction, where only λ is left.
         """
         if isinstance(self.matrix, Hessian):  # it holds no λ, and its slack is wide already
-            return self.slack * (1 + 100 * self.drift(curvature))
-        lost = (jnp.maximum(self.curvature - 3 * curvature, 0) * problem.square_norms).sum(axis=1)
-        convexity = lam * problem.objective.penalty.convexity
-        hidden = jnp.where(lost.max() > 0, lost.max() / convexity, 0)
+            return self.slack * (1 + 100 * self.drift(seen))
+        objective, norms = seen.problem.objective, seen.problem.square_norms
+        lost = objective.total(jnp.maximum(self.curvature - 3 * seen.curvature, 0) * norms).max()
+        hidden = jnp.where(lost > 0, lost / (lam * objective.penalty.convexity), 0)
         return self.slack * (jnp.fmax(self.lam / lam, 1) + hidden)

@@ -38,6 +38,7 @@ class Problem(NamedTuple):
     mean_square: Float[Array, " d+1"]
     square_norms: Float[Array, " n"]  # of each row, to within a factor of two
     leverage: Float[Array, " n"]  # about 1 for most rows, and high for one with a rare feature
+    shares: Float[Array, " K"]  # of each class in the weight
 
     def with_design(self, **changes: object) -> Problem:
         design = self.objective.design._replace(**changes)  # type: ignore[arg-type]
@@ -77,35 +78,43 @@ def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates]:
     If the plan says so, the n rows are rotated into their own span, which holds the optimum and
     has n dimensions where `X` has d. Otherwise `X` is not copied.
     """
-    weights = terms.weights
-    mean, variance = X.moments(weights)
+    weights, ones = terms.weights, jnp.ones_like(terms.factors, shape=len(terms.factors) + 1)
+    layout = plan.layout.exact()
+    mean, variance = Design(X, 0 * ones[1:], ones, layout).moments(weights)
     shift = jnp.where(terms.fit_intercept, mean, 0)
     scale = jnp.where(terms.standardize & (variance > 0), variance**-0.5, 1)
     scale = jnp.where(terms.fit_intercept & (variance == 0), 0, scale)  # the intercept's work
     intercept = jnp.full(1, terms.fit_intercept, weights.dtype)
-    design = Design(X, shift, jnp.concatenate([scale, intercept]))
+    design = Design(X, shift, jnp.concatenate([scale, intercept]), layout)
     penalty = Penalty.of(terms.factors, terms.l1_ratio, plan.penalty)
-    no_rows = Design.plain(shift[None][:0]).X
-    coordinates = Coordinates(design._replace(X=no_rows), penalty.centred(plan.n_classes), None)
+    coordinates = Coordinates(design._replace(X=None), penalty.centred(plan.n_classes), None)
 
     if plan.in_span:
         rows = design.rows(jnp.arange(len(weights)))[:, :-1]
         span = jnp.linalg.qr(jnp.where(weights > 0, rows.T, 0))[0]
         design = Design.plain(matmul(rows, span))
-        design = design._replace(scale=design.scale.at[-1:].set(intercept))
+        design = design._replace(scale=design.scale.at[-1:].set(intercept), layout=layout)
         coordinates, penalty = coordinates._replace(span=span), Penalty.of(jnp.ones_like(weights))
-        mean, variance = design.X.moments(weights)
+        mean, variance = design.moments(weights)
 
+    objective = Objective(design, terms.y, weights, penalty, terms.offset)
     squares = design.scale[:-1] ** 2
     varying = (variance > 0).sum(dtype=weights.dtype)
     rarity = jnp.where(variance > 0, 1 / (variance * varying), 0)
     off_centre = (mean - design.shift) ** 2 * squares
-    norms = jnp.where(weights > 0, design.X.square_times(jnp.stack([squares, rarity]), mean), 0)
+
+    def measure(block: Objective) -> tuple[Array, Array]:
+        shares = matmul(block.targets(plan.n_classes), block.weights)
+        return shares, block.design.X.square_times(jnp.stack([squares, rarity]), mean)
+
+    shares, norms = objective.fold(measure)
+    norms = jnp.where(weights > 0, norms, 0)
     problem = Problem(
-        Objective(design, terms.y, weights, penalty, terms.offset),
+        objective,
         variance=jnp.concatenate([variance * squares, intercept]),
         mean_square=jnp.concatenate([variance * squares + off_centre, intercept]),
         square_norms=norms[0] + off_centre.sum(),
         leverage=norms[1] + 0.1,
+        shares=shares,
     )
     return problem, coordinates

@@ -42,11 +42,11 @@ def foreseen_gain(objective: Objective, lam: Array, hessian: Hessian, point: Poi
 
 
 def step(
-    objective: Objective, lam: Array, hessian: Hessian, memory: Memory, start: Point
+    objective: Objective, lam: Array, hessian: Hessian, memory: Memory, start: Point, wanted: Array
 ) -> tuple[Memory, Point, Array, Array]:
     """Take one step. Returns the new memory and point, its gain, and a bound on the next gain."""
     best = _minimise_model(objective, lam, hessian, memory.updates, start)
-    point, length, gain = backtrack(objective, lam, start, best.step, best.gain)
+    point, length, gain = backtrack(objective, lam, start, best.step, best.gain, wanted)
 
     change = point.gradient - start.gradient
     seen, foreseen = (best.step * change).sum() * length, (best.step * best.product).sum()

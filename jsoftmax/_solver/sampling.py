@@ -65,8 +65,7 @@ def sampled_gram(plan: Plan, problem: Problem, curvature: Float[Array, " n"], si
     def rows(index: Array) -> Array:
         return problem.objective.design.rows(index) * jnp.sqrt(curvature[index, None])
 
-    sample = Sample.of(curvature * problem.leverage, size)
-    return sample.gram(rows, len(problem.variance), plan.sample)
+    return _gram(plan, curvature * problem.leverage, size, rows, len(problem.variance))
 
 
 def sampled_hessian(
@@ -75,7 +74,7 @@ def sampled_hessian(
     """An estimate of the loss's whole Hessian from `size` rows."""
     objective, K, width = problem.objective, plan.n_classes, len(problem.variance)
     proba, curvature = objective.proba(error), objective.curvature(error)
-    mass = curvature.sum(axis=1, keepdims=True)
+    mass = objective.total(curvature)[:, None]
     importance = sum_classes(curvature / jnp.sqrt(mass + DAMPING)) * problem.leverage
 
     def rows(index: Array) -> Array:
@@ -85,6 +84,17 @@ def sampled_hessian(
     # The Hessian is a graph Laplacian over the classes with Σ w pₖ pₗ x xᵀ on edge (k, l).
     # Summing the edges avoids the cancellation in pₖ − pₖ².
     same = jnp.eye(K, dtype=error.dtype)[:, None, :, None]
-    edges = Sample.of(importance, size).gram(rows, K * width, plan.sample)
+    edges = _gram(plan, importance, size, rows, K * width)
     edges = edges.reshape(K, width, K, width) * (1 - same)
     return same * edges.sum(axis=2, keepdims=True) - edges
+
+
+def _gram(
+    plan: Plan, importance: Array, size: Array, rows: Callable[[Array], Array], width: int
+) -> Array:
+    """Each device draws its share of the sample, and only the sums are exchanged."""
+    layout = plan.layout
+    if layout.devices > 1:
+        size = jnp.fmax(size * importance.sum() / layout.total(importance.sum()), 16)
+    usual = -(-plan.sample // layout.devices)
+    return layout.total(Sample.of(importance, size).gram(rows, width, usual))

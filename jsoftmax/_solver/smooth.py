@@ -30,12 +30,17 @@ def foreseen_gain(objective: Objective, lam: Array, change: Change, point: Point
 
 
 def step(
-    objective: Objective, lam: Array, change: Change, memory: lbfgs.Memory, start: Point
+    objective: Objective,
+    lam: Array,
+    change: Change,
+    memory: lbfgs.Memory,
+    start: Point,
+    wanted: Array,
 ) -> tuple[lbfgs.Memory, Point, Array, Array]:
     """Take one step. Returns the new memory and point, its gain, and a bound on the next gain."""
 
     def along(direction: Array) -> tuple[Array, Array, tuple[Point, Array]]:
-        point, length, gain = search(objective, lam, start, change.push(direction))
+        point, length, gain = search(objective, lam, start, change.push(direction), wanted)
         return length, change.pull(point.gradient), (point, gain)
 
     memory, (point, gain) = lbfgs.step(memory, along)

@@ -47,21 +47,23 @@ def spectral(plan: Plan, problem: Problem, error: Array, lam: Array) -> tuple[Sp
     Returns the preconditioner and the factor by which it may overstate the curvature.
     """
     curvature = problem.objective.curvature(error)
-    mass = curvature.sum(axis=1, keepdims=True) + DAMPING
+    mass = problem.objective.total(curvature)[:, None] + DAMPING
     pooled = sum_classes(curvature) / mass.sum()
-    index, stands_for = Sample.of(pooled * problem.leverage, plan.sample).draw(0, plan.sample)
+    total, size = plan.layout.total, -(-plan.sample // plan.layout.devices)
+    index, stands_for = Sample.of(pooled * problem.leverage, size).draw(0, size)
     rows = problem.objective.design.rows(index)[:, :-1]
     weighted = rows * jnp.sqrt(pooled[index] * stands_for)[:, None]
 
     d = rows.shape[1]
     basis = jnp.eye(d, plan.rank, dtype=rows.dtype)
-    if plan.rank < d:  # one step of subspace iteration, started from some of the rows
-        basis = jnp.linalg.qr(rows[:: plan.sample // plan.rank][: plan.rank].T)[0]
-        basis = jnp.linalg.qr(matmul(weighted.T, matmul(weighted, basis)))[0]
+    if plan.rank < d:  # one step of subspace iteration, started from sums of the rows
+        groups = jnp.pad(weighted, ((0, -size % plan.rank), (0, 0))).reshape(-1, plan.rank, d)
+        basis = jnp.linalg.qr(total(groups.sum(axis=0)).T)[0]
+        basis = jnp.linalg.qr(total(matmul(weighted.T, matmul(weighted, basis))))[0]
         weighted = matmul(weighted, basis)
-    rotation = jnp.linalg.eigh(matmul(weighted.T, weighted))[1]
+    rotation = jnp.linalg.eigh(total(matmul(weighted.T, weighted)))[1]
     # Measured anew, because eigh finds small eigenvalues only to the rounding of the largest.
-    values = (matmul(weighted, rotation) ** 2).sum(axis=0)
+    values = total((matmul(weighted, rotation) ** 2).sum(axis=0))
     eps = jnp.finfo(rows.dtype).eps
     floor = eps**1.5 * values.max() + jnp.finfo(rows.dtype).tiny ** 0.5
     values = jnp.maximum(values, floor)

@@ -55,14 +55,15 @@ def new_state(plan: Plan, problem: Problem, lam: Array, theta: Array) -> State:
     """A fit that begins at `theta`, in the solver's coordinates. The loop evaluates it."""
 
     def one(lam: Array, theta: Array) -> State:
-        logits = jnp.zeros((plan.n_classes, len(problem.leverage)), theta.dtype)
+        shape = plan.n_classes, len(problem.leverage)
+        error = None if plan.watch else jnp.zeros(shape, theta.dtype)
         zero, inf = jnp.int32(0), jnp.full_like(lam, jnp.inf)
         memory = jax.eval_shape(
             method(plan).empty_memory, Preconditioner.blank(plan, problem).matrix, theta
         )
         return State(
             lam=lam,
-            point=Point(theta, logits, logits, inf, jnp.zeros_like(theta)),
+            point=Point(theta, inf, jnp.zeros_like(theta), error),
             memory=jax.tree.map(jnp.zeros_like, memory)._replace(gamma=jnp.ones_like(lam)),
             status=jnp.int32(UNCONFIRMED),
             gap=inf,
@@ -78,11 +79,10 @@ def new_state(plan: Plan, problem: Problem, lam: Array, theta: Array) -> State:
     return each_lane(one, lam)(lam, theta)
 
 
-def cold_theta(plan: Plan, problem: Problem) -> Float[Array, "K d+1"]:
+def cold_theta(problem: Problem) -> Float[Array, "K d+1"]:
     """Zero coefficients, with the intercepts that are best for them."""
-    objective = problem.objective
-    prior = jnp.log((objective.targets(plan.n_classes) * objective.weights).sum(axis=1) + 1e-12)
-    intercept = (prior - prior.mean()) * objective.design.scale[-1]
+    prior = jnp.log(problem.shares + 1e-12)
+    intercept = (prior - prior.mean()) * problem.objective.design.scale[-1]
     return jnp.pad(intercept[:, None], ((0, 0), (len(problem.mean_square) - 1, 0)))
 
 

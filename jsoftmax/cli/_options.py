@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 import jsoftmax as js
 from jsoftmax._defaults import MAX_ITER, TOL
+from jsoftmax.cli import _job
 from jsoftmax.cli._runtime import import_jax_meanwhile
+
+if TYPE_CHECKING:
+    from jsoftmax._hosts import Hosts
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -82,39 +88,67 @@ training = _all(
     ),
     click.option("--tol", default=TOL, help="The gap to the optimum to reach."),
     click.option("--max-iter", default=MAX_ITER, help="The most iterations of one fit."),
+    click.option(
+        "--memory", metavar="SIZE", help="The most to add on a device.  [default: 80% of the free]"
+    ),
+    click.option("--checkpoint", metavar="FOLDER", help="Keep progress here, and resume from it."),
+    click.option("--all-devices", is_flag=True, help="Share the rows among all devices."),
+    click.option("--coordinator", metavar="HOST:PORT", help="For several hosts: process 0's."),
+    click.option("--processes", type=click.IntRange(1), help="For several hosts: how many."),
+    click.option("--process-id", type=click.IntRange(0), help="For several hosts: this one."),
+    click.option(
+        "--split-rows", is_flag=True, help="All processes name the same DATA; each takes a share."
+    ),
 )
 
 
 def take_dataset(
-    options: dict[str, Any], *outputs: Path | None, **inputs: str | None
+    options: dict[str, Any], *outputs: Path | None, hosts: Hosts | None = None, **inputs: str | None
 ) -> js.Dataset:
     """Remove the options that describe the data, check the outputs, and read the data."""
     source = options.pop("data")
     names = "test", "label", "labels", "weight", "ignore", "categorical"
     reading = {name: options.pop(name) for name in names if name in options}
     tables = options.get("offset"), options.get("soft_labels")
-    check_outputs(
-        outputs, [source, reading.get("test"), reading["labels"], *tables, *inputs.values()]
-    )
+    with hosts.together() if hosts else nullcontext():
+        given = [source, reading.get("test"), reading["labels"], *tables, *inputs.values()]
+        check_outputs(outputs if is_first(hosts) else (), given)
     if source is None:
         command = click.get_current_context().command_path
         click.echo(
             f"Using a small sample of MNIST. For the full set, run: {command} mnist", err=True
         )
+        source = js.SAMPLE
+    if hosts:
+        data = _job.load_alike(hosts, source, reading)
+        rows = ("X", "y", "sample_weight") if options["split_rows"] else ()
+        return replace(data, **{name: _job.own_share(getattr(data, name)) for name in rows})
     import_jax_meanwhile()
-    return js.load_dataset(js.SAMPLE if source is None else source, **reading)
+    return js.load_dataset(source, **reading)
 
 
-def fit_arguments(options: dict[str, Any], data: js.Dataset) -> dict[str, Any]:
+def is_first(hosts: Hosts | None) -> bool:
+    """Whether this is the process that prints and writes the results."""
+    return hosts is None or hosts.first
+
+
+def fit_arguments(options: dict[str, Any], data: js.Dataset, hosts: Hosts | None) -> dict[str, Any]:
     """The keywords of `fit` or `sweep`, from the options that are left."""
     import numpy as np
 
     arguments = options | {"X": data.X, "y": data.y, "sample_weight": data.sample_weight}
-    if arguments.pop("soft_labels"):
-        arguments |= {"y": read_array(options["soft_labels"]), "classes": np.unique(data.y)}
+    with hosts.together() if hosts else nullcontext():
+        soft, arguments["offset"] = map(
+            read_array, (arguments.pop("soft_labels"), options["offset"])
+        )
+    if soft is not None:
+        arguments |= {"y": soft, "classes": hosts.union(data.y) if hosts else np.unique(data.y)}
+    if arguments.pop("split_rows"):  # `data` holds this process's share already
+        arguments["offset"] = _job.own_share(arguments["offset"])
+        arguments["y"] = data.y if soft is None else _job.own_share(soft)
     numbered = data.schema.feature_names is None
     factors = {int(k) if numbered and k.isdecimal() else k: v for k, v in options["penalty_factor"]}
-    extras = {"penalty_factor": factors or None, "offset": read_array(options["offset"])}
+    extras = {"penalty_factor": factors or None, "mesh": hosts and hosts.mesh}
     return arguments | extras | {"schema": data.schema, "progress": True}
 
 

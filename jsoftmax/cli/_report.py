@@ -7,11 +7,14 @@ import io
 import json
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import jsoftmax as js
+
+if TYPE_CHECKING:
+    from jsoftmax._hosts import Hosts
 
 _FORMATS = {
     "lam": "g",
@@ -23,10 +26,23 @@ _FORMATS = {
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?!\d*\.?\d*$)")
 
 
-def summarise(model: js.Model, data: js.Dataset, offset: Any) -> dict[str, Any]:
+def summarise(
+    model: js.Model, data: js.Dataset, offset: Any, hosts: Hosts | None
+) -> dict[str, Any]:
     """The facts of a fit, with its accuracy on the training rows and on the test split."""
+    import numpy as np
+
+    def tally(X: Any, y: Any, weights: Any, offset: Any = None) -> list[float]:
+        if X is None:
+            return [0, 0, 0]
+        weight = len(y) if weights is None else weights.sum()
+        return [model.score(X, y, weights, offset=offset) * weight, weight, len(y)]
+
+    train = tally(data.X, data.y, data.sample_weight, offset)
+    both = np.array([train, tally(data.X_test, data.y_test, data.sample_weight_test)])
+    train, test = (hosts.sum(both) if hosts else both).tolist()
     summary = {
-        "n_rows": data.X.shape[0],
+        "n_rows": int(train[2]),
         "n_features": data.X.shape[1],
         "n_classes": len(model.classes),
         "lam": model.lam,
@@ -34,12 +50,12 @@ def summarise(model: js.Model, data: js.Dataset, offset: Any) -> dict[str, Any]:
         "converged": model.converged,
         "status": str(model.status),
         "n_iter": model.n_iter,
-        "train_accuracy": model.score(data.X, data.y, data.sample_weight, offset=offset),
+        "train_accuracy": train[0] / train[1],
     }
     if model.l1_ratio:
         summary["non_zeros"] = int((model.coef != 0).sum())
-    if data.X_test is not None:
-        summary["test_accuracy"] = model.score(data.X_test, data.y_test, data.sample_weight_test)
+    if test[2]:
+        summary["test_accuracy"] = test[0] / test[1]
     return summary
 
 

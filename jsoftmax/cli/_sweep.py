@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import click
 
 import jsoftmax as js
-from jsoftmax.cli import _options, _report
+from jsoftmax.cli import _job, _options, _report
 from jsoftmax.cli._runtime import run_jax
 
 
@@ -69,28 +70,34 @@ def sweep(
     if ways > 1:
         raise click.UsageError("give only one of --cv, --holdout and --validation")
     _options.check_picture(picture)
-    data = _options.take_dataset(options, output, table, picture, validation=validation)
-    options = _options.fit_arguments(options, data) | {"validation": holdout}
-    if validation:
-        held_out = js.load_dataset(validation, schema=data.schema)
-        options["validation"] = held_out.X, held_out.y, held_out.sample_weight
-    elif not ways:
-        options["cv"] = 5
-
     so_far: dict[str, js.SweepResult] = {}
-    options["callback"] = partial(so_far.__setitem__, "result")
     try:
-        result = run_jax(lambda: js.sweep(**options))
+        with _job.joined(options) as hosts:
+            outputs = output, table, picture
+            data = _options.take_dataset(options, *outputs, hosts=hosts, validation=validation)
+            options = _options.fit_arguments(options, data, hosts) | {"validation": holdout}
+            if validation:
+                with hosts.together() if hosts else nullcontext():
+                    held_out = js.load_dataset(validation, schema=data.schema)
+                options["validation"] = held_out.X, held_out.y, held_out.sample_weight
+            elif not ways:
+                options["cv"] = 5
+            if first := _options.is_first(hosts):
+                options["callback"] = partial(so_far.__setitem__, "result")
+            result = run_jax(lambda: js.sweep(**options))
+
+            assert result.best
+            if first and output:
+                js.save(result.best, output)
+            summary = _report.summarise(result.best, data, options["offset"], hosts)
     except KeyboardInterrupt:
         if so_far:
             click.echo(err=True)
             _show(so_far["result"], {"interrupted": True}, table, as_json)
         raise
+    if not first:
+        return
 
-    assert result.best
-    if output:
-        js.save(result.best, output)
-    summary = _report.summarise(result.best, data, options["offset"])
     _show(result, summary, table, as_json)
     if not as_json:
         click.echo()

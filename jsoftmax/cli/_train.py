@@ -8,7 +8,7 @@ import click
 
 import jsoftmax as js
 from jsoftmax._defaults import LAM
-from jsoftmax.cli import _options, _report
+from jsoftmax.cli import _job, _options, _report
 from jsoftmax.cli._runtime import run_jax
 
 
@@ -21,13 +21,16 @@ from jsoftmax.cli._runtime import run_jax
 def train(output: Path | None, picture: Path | None, as_json: bool, **options: Any) -> None:
     """Fit one model."""
     _options.check_picture(picture)
-    data = _options.take_dataset(options, output, picture)
-    options = _options.fit_arguments(options, data)
-    model = run_jax(lambda: js.fit(**options))
+    with _job.joined(options) as hosts:
+        data = _options.take_dataset(options, output, picture, hosts=hosts)
+        options = _options.fit_arguments(options, data, hosts)
+        model = run_jax(lambda: js.fit(**options))
+        if (first := _options.is_first(hosts)) and output:
+            js.save(model, output)
+        summary = _report.summarise(model, data, options["offset"], hosts)
+    if not first:
+        return
 
-    if output:
-        js.save(model, output)
-    summary = _report.summarise(model, data, options["offset"])
     (_report.print_json if as_json else _report.print_summary)(summary)
     if picture:
         from jsoftmax import plot

@@ -1,0 +1,65 @@
+"""How the rows are worked through: a block at a time, on one device or on several."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+AXIS = "rows"  # of the mesh
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Layout:
+    """The static part of a design matrix."""
+
+    block: int | None = None  # rows at a time; None for all at once
+    devices: int = 1  # that each hold their own rows, and run the same program under `shard_map`
+    quick: bool = False  # products with `X` may drop the last bits of float32
+
+    def exact(self) -> Layout:
+        return replace(self, quick=False)
+
+    def total(self, values: Any) -> Any:
+        """The sum over the devices. With `largest`, this is all that passes between them."""
+        return lax.psum(values, AXIS) if self.devices > 1 else values
+
+    def largest(self, values: Array) -> Array:
+        """The maximum over the devices."""
+        return lax.pmax(values, AXIS) if self.devices > 1 else values
+
+
+def fold(visit: Callable[[Array, Array], tuple[Any, Any]], n: int, size: int) -> tuple[Any, Any]:
+    """Call `visit(start, new)` on each block of rows.
+
+    Its first results are added up, and its second ones are joined along their last axis. The last
+    block is moved back to fit, and `new` marks the rows that it does not repeat.
+    """
+
+    @jax.jit  # so that finding the shapes and running the loop trace it once
+    def at(i: Array) -> tuple[Array, tuple[Any, Any]]:
+        start = jnp.minimum(i * size, n - size)
+        return start, visit(start, start + jnp.arange(size, dtype=i.dtype) >= i * size)
+
+    def step(i: Array, so_far: tuple[Any, Any]) -> tuple[Any, Any]:
+        start, (sums, rows) = at(i)
+        return (
+            jax.tree.map(jnp.add, so_far[0], sums),
+            jax.tree.map(
+                lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, start, -1),
+                so_far[1],
+                rows,
+            ),
+        )
+
+    _, (sums, rows) = at.eval_shape(jnp.int32(0))
+    nothing = (
+        jax.tree.map(lambda part: jnp.zeros(part.shape, part.dtype), sums),
+        jax.tree.map(lambda part: jnp.zeros((*part.shape[:-1], n), part.dtype), rows),
+    )
+    return lax.fori_loop(jnp.int32(0), jnp.int32(-(-n // size)), step, nothing)

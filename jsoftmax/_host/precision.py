@@ -1,0 +1,39 @@
+"""Whether a fit can begin in float32."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jsoftmax._inputs import is_sparse
+from jsoftmax._training import TrainingSet
+
+_SMALL_ELEMENTS = 2**19  # up to here, float64 costs little and spares a second compilation
+
+
+def needs_float64(data: TrainingSet, tol: float, lams: np.ndarray) -> bool:
+    """Whether to skip float32. A fit that float32 fails later moves to float64 by itself."""
+    X, positive = data.X, lams[lams > 0]
+    if (
+        data.n_rows * X.shape[1] <= _SMALL_ELEMENTS
+        or tol < 2e-7
+        or (abs(np.log10(positive)) > 15).any()
+    ):
+        return True
+    if is_sparse(X):  # its columns far from zero are stored as differences, and so are safe
+        return bool(data.hosts.max((abs(np.log10(abs(X.data[X.data != 0]))) > 10).any()))
+    rows = data.sample(np.arange(0, len(X), -(-len(X) // 256)))
+    low, high = -data.hosts.max(-rows.min(axis=0)), data.hosts.max(rows.max(axis=0))
+    size = np.maximum(-low, high)
+    if (abs(np.log10(size[size > 0])) > 10).any():
+        return True
+    # Rounding would flatten a column that varies little around a large value, unseen by the fit.
+    narrow = np.flatnonzero(high - low < 1e-3 * size)
+    if not len(narrow):
+        return False
+    step = max(1, 2**20 // len(narrow))
+    low, high = low[narrow], high[narrow]
+    for start in range(0, len(X), step):
+        block = np.asarray(X[start : start + step][:, narrow], np.float64)
+        low, high = np.fmin(low, block.min(axis=0)), np.fmax(high, block.max(axis=0))
+    spread = data.hosts.max(high) + data.hosts.max(-low)
+    return bool(((spread > 0) & (spread < 1e-3 * size[narrow])).any())

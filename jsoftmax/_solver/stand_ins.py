@@ -1,0 +1,65 @@
+"""Weighted samples of rows that stand in for all, where an array of n·K numbers is too large."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
+
+from jsoftmax._design import Dense, matmul
+from jsoftmax._objective import Objective
+from jsoftmax._solver.line_search import Point
+from jsoftmax._solver.plan import Plan
+from jsoftmax._solver.problem import Problem
+from jsoftmax._solver.sampling import Sample
+
+
+class Seen(NamedTuple):
+    """Some rows, with their errors `P − Y` at one point."""
+
+    problem: Problem
+    error: Float[Array, "K n"]
+
+    @classmethod
+    def at(cls, problem: Problem, theta: Array) -> Seen:
+        return cls(problem, problem.objective.each_row(lambda block: block.losses(theta)[1]))
+
+    @property
+    def curvature(self) -> Float[Array, "K n"]:
+        return self.problem.objective.curvature(self.error)
+
+
+def stand_ins(plan: Plan, problem: Problem, point: Point) -> tuple[Seen, Problem | None]:
+    """The rows to build a preconditioner from, and the fewer on which to watch it go stale."""
+    if point.error is not None:
+        return Seen(problem, point.error), None
+    objective = problem.objective
+    rarity = jnp.where(problem.shares > 0, problem.shares, 1) ** -0.75
+
+    def need(objective: Objective, error: Array) -> Array:
+        # The error bounds the curvature of a labelled row. A small class must get its rows too.
+        doubt = abs(error) if objective.y.ndim == 1 else abs(error) + objective.proba(error)
+        return matmul(rarity, doubt)
+
+    if plan.pool < len(objective.weights):
+        needs = objective.each_row(lambda block: need(block, block.losses(point.theta)[1]))
+        problem = thinned(problem, needs, plan.pool)
+    pool = Seen.at(problem, point.theta)
+    return pool, thinned(problem, need(problem.objective, pool.error), plan.watch)
+
+
+def thinned(problem: Problem, need: Float[Array, " n"], size: int) -> Problem:
+    """`size` of each device's rows, reweighted so that sums over them estimate sums over all."""
+    objective = problem.objective
+    importance = need * objective.weights * problem.leverage
+    index, stands_for = Sample.of(importance, size).draw(0, size)
+    y, offset, weights, square_norms, leverage = jax.tree.map(
+        lambda rows: rows[..., index],
+        (objective.y, objective.offset, objective.weights, problem.square_norms, problem.leverage),
+    )
+    design = objective.design._replace(X=Dense(objective.design.X.take(index)))
+    objective = Objective(design, y, weights * stands_for, objective.penalty, offset)
+    return problem._replace(objective=objective, square_norms=square_norms, leverage=leverage)
