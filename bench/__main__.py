@@ -1,46 +1,70 @@
-"""`python -m bench`: time jsoftmax and its peers in one run, and print Markdown tables."""
+"""`python -m bench`: time jsoftmax and its peers in one run, and print a Markdown table."""
 
 import os
 import platform
-from importlib.metadata import version
+import tempfile
+from importlib.metadata import distributions
 
 import click
 
-from bench import fits, many, prediction, processes, sparsity
+from bench import (
+    chart,
+    fits,
+    gradients,
+    large,
+    limits,
+    many,
+    prediction,
+    processes,
+    readers,
+    sparsity,
+    table,
+)
 from bench.harness import apart, device_name
 
 SUITES = {
     suite.__name__: suite
     for suite in (
         fits.fit,
+        fits.plain,
+        large.large,
         fits.sweep,
         many.cv,
         many.batch,
         sparsity.sparse,
-        processes.process,
+        gradients.gradient,
         prediction.predict,
+        readers.read,
+        processes.process,
+        limits.limit,
+        chart.chart,
+        large.gpu,
     )
 }
+_LIBRARIES = "jax", "numpy", "scikit-learn", "scikit-learn-intelex", "cyanure", "torch", "cuml-cu12"
 
 
 @click.command()
 @click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
-@click.option(
-    "--device", type=click.Choice(["cpu", "gpu"]), default="cpu", help="For all JAX code."
-)
+@click.option("--device", type=click.Choice(["cpu", "gpu"]), default="cpu", help="Where to run.")
 @click.option("--only", default="", help="Run only cases with this in their title.")
 def main(suites: tuple[str, ...], device: str, only: str) -> None:
-    """Run these suites, or all. JSOFTMAX_DATA names the folder of the real data sets."""
+    """Run these suites, or all that suit the device. JSOFTMAX_DATA names the real data's folder."""
     if "JSOFTMAX_DATA" not in os.environ:
         raise click.UsageError("set JSOFTMAX_DATA; docs/benchmarks.md lists what belongs there")
     os.environ["JAX_PLATFORMS"] = {"cpu": "cpu", "gpu": "cuda"}[device]
     for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR":
         os.environ.pop(name, None)  # the peers get their best BLAS kernels, and we get no cache
-    libraries = (f"{name} {version(name)}" for name in ("jax", "scikit-learn", "numpy"))
+    versions = {each.name: each.version for each in distributions()}
+    libraries = (f"{name} {versions[name]}" for name in _LIBRARIES if name in versions)
     print(f"{platform.machine()}, {os.cpu_count()} cores, device {apart(device_name)};", end=" ")
     print(f"Python {platform.python_version()}", *libraries, sep=", ")
-    for name in suites or SUITES:
-        SUITES[name](only)
+    print(f"\n{table.HEADER}", flush=True)
+    with tempfile.TemporaryDirectory() as os.environ["BENCH_SCRATCH"]:
+        for name in suites or (["gpu"] if device == "gpu" else list(SUITES)[:-1]):
+            SUITES[name](only)
+    if table.misses:
+        raise click.ClickException(f"the gap was missed by {'; '.join(table.misses)}")
 
 
 if __name__ == "__main__":

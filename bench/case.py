@@ -18,16 +18,18 @@ class Case:
     lams: tuple[float, ...]
     intercept: bool = True
     l1_ratio: float = 0.0
+    imbalance: float = 1  # of the largest class over the smallest, in a synthetic set
     least: tuple[float, ...] = ()
 
     def __str__(self) -> str:
         lams = f"λ {self.lams[0]:g}" if len(self.lams) == 1 else f"{len(self.lams)} λ"
         penalty = f", l1_ratio {self.l1_ratio:g}" * (self.l1_ratio > 0)
-        return f"{self.name}, {lams}{penalty}" + ", no intercept" * (not self.intercept)
+        classes = f", classes of {self.imbalance:,.0f} to 1" * (self.imbalance > 1)
+        return f"{self.name}{classes}, {lams}{penalty}" + ", no intercept" * (not self.intercept)
 
     @cached_property
     def rows(self) -> tuple[Any, np.ndarray]:
-        return data.load(self.name)
+        return data.load(self.name, self.imbalance)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -39,7 +41,17 @@ class Case:
     def solved(self) -> Self:
         """With the least objectives, from fits to a hundredth of the gap."""
         models = js.sweep(*self.rows, self.lams, tol=1e-8, **self.options).models
-        return replace(self, least=tuple(map(self.objective, models, self.lams)))
+        least = [model.objective for model in models]
+        for index in self.judged:
+            least[index] = self.objective(models[index], self.lams[index])
+        return replace(self, least=tuple(least))
+
+    @property
+    def judged(self) -> range:
+        """Every λ, or the ends and the middle where one evaluation takes a teraflop."""
+        X, y = self.rows
+        huge = X.size * (y.max() + 1) > 5e11
+        return range(0, len(self.lams), max(1, len(self.lams) // 2) if huge else 1)
 
     def objective(self, fit: Any, lam: float) -> float:
         return judge.objective(fit, *self.rows, lam, self.l1_ratio)
@@ -48,7 +60,7 @@ class Case:
         return judge.gap(self.objective(fit, self.lams[index]), self.least[index])
 
     def worst_gap(self, fits: list[Any]) -> float:
-        return max(self.gap(fit, index) for index, fit in enumerate(fits))
+        return max(self.gap(fits[index], index) for index in self.judged)
 
     def strength(self, lam: float, n_rows: int | None = None) -> float:
         """scikit-learn's C."""

@@ -1,6 +1,8 @@
 """The data sets, by name. The real ones are looked for in the folder `JSOFTMAX_DATA`."""
 
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,8 @@ _FILES = {
     "Letter": "tables/letter.csv",
     "Satellite": "tables/satellite.csv",
 }
+_FROM_R = "Shuttle", "DNA"
+_FROM_SKLEARN = {"Iris": "load_iris", "Breast cancer": "load_breast_cancer", "Wine": "load_wine"}
 
 
 def path(name: str) -> Path:
@@ -22,10 +26,40 @@ def path(name: str) -> Path:
     return Path(os.environ["JSOFTMAX_DATA"]) / _FILES[name]
 
 
-def load(name: str) -> tuple[np.ndarray, np.ndarray]:
+def available(name: str) -> bool:
+    return name not in _FROM_R or r_has("mlbench")
+
+
+def r_has(package: str) -> bool:
+    command = ["Rscript", "-e", f"library({package})"]
+    found = bool(shutil.which("Rscript"))
+    return found and not subprocess.run(command, capture_output=True).returncode
+
+
+def synthetic_file(name: str, imbalance: float = 1) -> Path:
+    """The features as an `.npy` file that lasts for this run; the labels lie beside them."""
+    file = Path(os.environ["BENCH_SCRATCH"]) / f"{name} {imbalance}.npy"
+    if not file.exists():
+        X, y = synthetic(*(int(size) for size in name.split()[1].split("×")), imbalance=imbalance)
+        np.save(file.with_suffix(".y.npy"), y)
+        np.save(file, X)
+    return file
+
+
+def load(name: str, imbalance: float = 1, mapped: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """Features, in at least float32, and labels in 0…K−1."""
     if name.startswith("synthetic"):
-        return synthetic(*(int(size) for size in name.split()[1].split("×")))
+        file = synthetic_file(name, imbalance)
+        return np.load(file, "r" if mapped else None), np.load(file.with_suffix(".y.npy"))
+    if name in _FROM_R:
+        script = f"data({name}, package='mlbench'); write.csv(data.matrix({name}), row.names=FALSE)"
+        lines = subprocess.check_output(["Rscript", "-e", script], text=True).splitlines()
+        table = np.loadtxt(lines, delimiter=",", skiprows=1)
+        return table[:, :-1] - (name == "DNA"), table[:, -1].astype(int) - 1
+    if name in _FROM_SKLEARN:
+        from sklearn import datasets
+
+        return getattr(datasets, _FROM_SKLEARN[name])(return_X_y=True)
     if "TF-IDF" in name:
         import pandas as pd
         from sklearn.feature_extraction.text import TfidfVectorizer
@@ -40,10 +74,16 @@ def load(name: str) -> tuple[np.ndarray, np.ndarray]:
     return X, np.unique(data.y, return_inverse=True)[1]
 
 
-def synthetic(n: int, d: int, n_classes: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+def synthetic(
+    n: int, d: int, n_classes: int, seed: int = 0, imbalance: float = 1
+) -> tuple[np.ndarray, np.ndarray]:
     """Like embeddings: overlapping classes, a decaying spectrum, and a mean away from zero."""
     rng = np.random.default_rng(seed)
-    y = rng.permutation(np.arange(n) % n_classes)
+    y = np.arange(n) % n_classes
+    if imbalance > 1:
+        shares = np.geomspace(imbalance, 1, n_classes)
+        y = np.searchsorted(shares.cumsum() / shares.sum(), (np.arange(n) + 0.5) / n)
+    y = rng.permutation(y)
     centres = rng.standard_normal((n_classes, d), np.float32) * float(
         np.sqrt(2 * np.log(n_classes) / d) * 1.6
     )

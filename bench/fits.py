@@ -1,71 +1,89 @@
 """Single fits, and sweeps over λ."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from importlib.util import find_spec
 
 import numpy as np
 
-from bench import ours, peers_lbfgs, peers_sklearn
+from bench import data, ours, peers_estimators, peers_lbfgs
 from bench.case import Case
-from bench.harness import Table, apart, measure
+from bench.harness import apart
+from bench.table import Contest
 
-_NEWTON_CG = ("newton-cg", "lbfgs", "saga")
-_NEWTON_CHOLESKY = ("newton-cholesky", "newton-cg", "lbfgs")
+# The likeliest winner goes first, so that the others are stopped early.
+_MANY_PARAMETERS = ("newton-cg", "cyanure", "intelex", "lbfgs", "PyTorch")
+_FEW_PARAMETERS = ("newton-cholesky", *_MANY_PARAMETERS)
 _SIXTEEN = tuple(np.logspace(-1, -5, 16))
 
 FITS = {
-    Case("MNIST", (5e-4,), intercept=False): _NEWTON_CG,
-    Case("MNIST", (1e-4,)): _NEWTON_CG[:2],
-    Case("Fashion-MNIST", (1e-4,), intercept=False): _NEWTON_CG[:2],
-    Case("Fashion-MNIST", (1e-4,)): _NEWTON_CG[:1],
-    Case("Banking77 embeddings", (1e-5,)): _NEWTON_CG,
-    Case("Letter", (1e-4,)): _NEWTON_CHOLESKY,
-    Case("Satellite", (1e-4,)): _NEWTON_CHOLESKY,
-    Case("synthetic 150×4×3", (1e-2,)): _NEWTON_CHOLESKY,
-    Case("synthetic 500×2000×100", (1e-3,)): _NEWTON_CG[:2],
-    Case("synthetic 80000×200×2", (1e-5,)): _NEWTON_CHOLESKY,
-    Case("synthetic 1000000×10×5", (1e-5,)): _NEWTON_CHOLESKY,
-    Case("synthetic 30000×384×150", (1e-4,)): _NEWTON_CG[:1],
+    Case("MNIST", (5e-4,), intercept=False): _MANY_PARAMETERS,
+    Case("MNIST", (1e-4,)): _MANY_PARAMETERS,
+    Case("Fashion-MNIST", (1e-4,)): _MANY_PARAMETERS,
+    Case("Banking77 embeddings", (1e-5,)): _MANY_PARAMETERS,
+    Case("Banking77 embeddings", (1e-8,)): _MANY_PARAMETERS,
+    Case("Letter", (1e-4,)): _FEW_PARAMETERS,
+    Case("Satellite", (1e-4,)): _FEW_PARAMETERS,
+    Case("Iris", (1e-2,)): _FEW_PARAMETERS,
+    Case("Breast cancer", (1e-3,)): _FEW_PARAMETERS,
+    Case("DNA", (1e-3,)): _FEW_PARAMETERS,
+    Case("Shuttle", (1e-4,)): _FEW_PARAMETERS,
+    Case("synthetic 80000×200×2", (1e-5,)): _FEW_PARAMETERS,
+    Case("synthetic 30000×384×300", (1e-4,)): _MANY_PARAMETERS,
+    Case("synthetic 500×2000×100", (1e-3,)): _MANY_PARAMETERS,
+    Case("synthetic 1000000×10×5", (1e-5,)): _FEW_PARAMETERS,
+    Case("synthetic 50000×100×10", (1e-5,), imbalance=1000): _MANY_PARAMETERS,
+    Case("synthetic 50000×100×10", (1e-8,)): _MANY_PARAMETERS,
+    Case("synthetic 50000×100×10", (1e3,)): _MANY_PARAMETERS,
 }
-SWEEPS = [Case(name, _SIXTEEN, intercept=False) for name in ("MNIST", "Fashion-MNIST")]
+SWEEPS = {
+    Case("MNIST", _SIXTEEN, intercept=False): ("cyanure", "newton-cg", "PyTorch"),
+    Case("Fashion-MNIST", _SIXTEEN, intercept=False): ("cyanure", "newton-cg", "PyTorch"),
+    Case("DNA", _SIXTEEN): _FEW_PARAMETERS,
+    Case("Wine", _SIXTEEN): _FEW_PARAMETERS,
+}
 
 
-def tables(cases: list[Case], only: str) -> Iterator[tuple[Case, Case, Table]]:
-    """Each case whose title holds `only`: as listed, solved, and with its table begun."""
+def contests(
+    cases: Iterable[Case], only: str, patience: float = 30, job: str = ""
+) -> Iterator[tuple[Case, Case, Contest]]:
+    """Each case whose title holds `only`: as listed, solved, and with its contest."""
     for case in cases:
-        if only.lower() in str(case).lower():
-            yield case, apart(case.solved), Table(str(case))
+        if only.lower() in str(case).lower() and data.available(case.name):
+            with Contest(f"{case}{job}", patience) as contest:
+                yield case, apart(case.solved), contest
+
+
+def add_peers(contest: Contest, case: Case, names: Iterable[str]) -> None:
+    """Those of these peers that are installed."""
+    for name in names:
+        if name == "jaxopt":
+            contest.peer("jaxopt LBFGS", peers_lbfgs.in_jaxopt, case, extra=3)
+        elif name == "PyTorch":
+            if find_spec("torch"):
+                contest.peer("PyTorch LBFGS", peers_lbfgs.in_torch, case)
+        elif peers_estimators.installed(name):
+            run = peers_estimators.fit if len(case.lams) == 1 else peers_estimators.path
+            contest.peer(peers_estimators.title(name), run, case, name)
 
 
 def fit(only: str) -> None:
-    for listed, case, table in tables(list(FITS), only):
-        table.add("`fit`", measure(ours.fit, case))
-        if "MNIST" in case.name:
-            table.add("`fit`, unaligned array", measure(ours.fit, case, True))
-        table.add("`SoftmaxClassifier`", measure(ours.estimator, case))
-        table.add("`solve`", measure(ours.solve, case))
-        limit = 600.0  # a peer is stopped once it has clearly lost to another
-        for solver in FITS[listed]:
-            timing = measure(peers_sklearn.fit, case, solver, limit=limit)
-            limit = min(limit, 1 + 1.3 * table.add(f"scikit-learn `{solver}`", timing))
-        if "MNIST" in case.name:
-            peers = {
-                "`jaxopt.LBFGS`": peers_lbfgs.jaxopt_steps,
-                "`optax.lbfgs`": peers_lbfgs.optax_steps,
-            }
-            for name, steps in peers.items():
-                table.add(name, measure(peers_lbfgs.in_jax, case, steps, limit=3 + limit))
-            if not case.intercept:
-                table.add("Tutorial recipe", measure(peers_lbfgs.in_scipy, case, limit=limit))
+    for listed, case, contest in contests(FITS, only):
+        contest.ours("`fit`", ours.fit, case)
+        contest.ours("estimator", ours.estimator, case)
+        contest.ours("`solve`", ours.solve, case)
+        add_peers(contest, case, FITS[listed])
+
+
+def plain(only: str) -> None:
+    """Against the same optimiser without our preconditioner and line search."""
+    for _, case, contest in contests(list(FITS)[:3], only):
+        contest.ours("`fit`", ours.fit, case)
+        add_peers(contest, case, ["jaxopt"])
 
 
 def sweep(only: str) -> None:
-    for _, case, table in tables(SWEEPS, only):
-        table.add("`sweep`", measure(ours.sweep, case))
-        table.add("A loop over `fit`", measure(ours.fit, case))
-        best = table.add(
-            "scikit-learn `newton-cg`, warm", measure(peers_sklearn.path, case, "newton-cg")
-        )
-        timing = measure(peers_lbfgs.in_jax, case, peers_lbfgs.jaxopt_steps, limit=min(best, 45))
-        table.add("`vmap` of `jaxopt.LBFGS`", timing)
-    for _, case, table in tables([Case("MNIST", tuple(np.logspace(0, -5, 96)))], only):
-        table.add("`sweep`", measure(ours.sweep, case))
+    for listed, case, contest in contests(SWEEPS, only, patience=45):
+        contest.ours("`sweep`", ours.sweep, case)
+        add_peers(contest, case, SWEEPS[listed])
+    for _, case, contest in contests([Case("MNIST", tuple(np.logspace(0, -5, 96)))], only):
+        contest.ours("`sweep`", ours.sweep, case)

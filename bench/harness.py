@@ -1,4 +1,4 @@
-"""Runs each contender alone in a fresh process, and prints the table."""
+"""Runs each contender alone in a fresh process."""
 
 import multiprocessing
 import os
@@ -39,14 +39,19 @@ class Clock:
         self.pipe.send(("call", (seconds, gap, self.peak_mb)))
         return seconds
 
-    def repeat(self, call: Callable[[], Any], judge: Callable[[Any], float]) -> None:
-        """Time a first call, and then up to four more within about five seconds."""
-        spent = 0.0
-        for count in range(5):
+    def repeat(
+        self, call: Callable[[], Any], judge: Callable[[Any], float], once_over: float = 3600
+    ) -> None:
+        """Time a first call, which is judged, and the same call again for about two seconds."""
+        spent = gap = 0.0
+        for count in range(10):
             with self.running():
                 result = call()
-            spent += self.record(judge(result)) * (count > 0)
-            if spent > 5:
+            gap = gap if count else judge(result)
+            del result
+            seconds = self.record(gap)
+            spent += seconds * (count > 0)
+            if spent > 2 or seconds > once_over:
                 break
 
 
@@ -107,26 +112,8 @@ def apart(function: Callable[..., Any], *args: Any) -> Any:
         return pool.apply(function, args)
 
 
-class Table:
-    """A Markdown table of one case. Ratios are to its first row."""
-
-    def __init__(self, title: str) -> None:
-        self._base: float | None = None
-        print(f"\n| {title} | First call, s | Best call, s | Ratio | Gap | Peak MB |")
-        print("| --- | ---: | ---: | ---: | ---: | ---: |", flush=True)
-
-    def add(self, name: str, timing: Timing) -> float:
-        """Print a row, and return the time to the gap."""
-        self._base = self._base or timing.best
-        first, gap, peak = (timing.passed or timing.calls[::-1] or [(0, 0, 0)])[0]
-        if timing.passed:
-            cells = [f"{first:.3g}", f"{timing.best:.3g}", f"{timing.best / self._base:.1f}"]
-        else:
-            least = timing.stopped_at or first
-            cells = ["", f"> {least:.3g}", f"> {least / self._base:.1f}"]
-        cells += [f"{gap:.0e}" if 0 < abs(gap) < 1e9 else "", f"{peak:.0f}" if peak else ""]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-        return timing.best
+def on_gpu() -> bool:
+    return os.environ["JAX_PLATFORMS"] != "cpu"
 
 
 def device_name() -> str:

@@ -6,28 +6,29 @@ from typing import Any
 import numpy as np
 
 import jsoftmax as js
-from bench import data, fits, judge, peers_sklearn
+from bench import data, fits, judge, peers_estimators
 from bench.case import Case
-from bench.harness import Clock, Table, apart, measure
+from bench.harness import Clock, apart
 from bench.judge import Fit
+from bench.table import Contest
 
-# With a tolerance at which scikit-learn's fits come to about the gap.
+# With the solver and tolerance at which scikit-learn's fits come to about the gap.
 _FOLDED = {
-    Case("MNIST", tuple(np.logspace(-1, -5, 10))): 2e-6,
-    Case("Banking77 embeddings", tuple(np.logspace(-2, -6, 10))): 1e-6,
+    Case("MNIST", tuple(np.logspace(-1, -5, 10))): ("newton-cg", 2e-6),
+    Case("Banking77 embeddings", tuple(np.logspace(-2, -6, 10))): ("newton-cg", 1e-6),
+    Case("Wine", tuple(np.logspace(0, -4, 10))): ("newton-cholesky", 1e-6),
 }
 _STACK, _STACK_LAM = (200, 500, 64, 5), 1e-3
 
 
 def cv(only: str) -> None:
-    for listed, case, table in fits.tables(list(_FOLDED), only):
-        limit = 40 * table.add("`sweep(cv=5)`", measure(_our_folds, case))
-        for jobs in 2, 1:
-            timing = measure(_their_folds, case, _FOLDED[listed], jobs, limit=limit)
-            table.add(f"`LogisticRegressionCV`, `newton-cg`, `n_jobs={jobs}`", timing)
-            if not timing.calls:  # stopped, and one job is slower still
-                break
-            limit = timing.calls[0][0]
+    for listed, case, contest in fits.contests(_FOLDED, only, patience=12, job=", 5 folds"):
+        contest.ours("`sweep`", _our_folds, case)
+        if case.name != "MNIST":
+            contest.ours("estimator", _estimator_folds, case)
+        for jobs in (1, 2) if case.name == "Wine" else (2,):
+            name = f"scikit-learn {_FOLDED[listed][0]}, `n_jobs={jobs}`"
+            contest.peer(name, _estimator_folds, case, *_FOLDED[listed], jobs)
 
 
 def _folds(case: Case) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -39,28 +40,39 @@ def _folds(case: Case) -> list[tuple[np.ndarray, np.ndarray]]:
 def _our_folds(clock: Clock, case: Case) -> None:
     folds, function = _folds(case), js.sweep
     warnings.simplefilter("error", js.ConvergenceWarning)
+    warnings.filterwarnings("ignore", "the best lam")
     clock.repeat(lambda: function(*case.rows, case.lams, cv=folds).models, case.worst_gap)
 
 
-def _their_folds(clock: Clock, case: Case, tol: float, jobs: int) -> None:
-    """Judged on the first fold's path alone, which can only flatter it."""
+def _estimator_folds(
+    clock: Clock, case: Case, solver: str | None = None, tol: float = 0, jobs: int = 1
+) -> None:
+    """Ours without a `solver`. Judged on the first fold's path alone."""
     from joblib.externals.loky import get_reusable_executor
     from sklearn.linear_model import LogisticRegressionCV
+
+    from jsoftmax.sklearn import SoftmaxClassifierCV
 
     warnings.simplefilter("ignore")
     folds = _folds(case)
     X, y = (part[folds[0][0]] for part in case.rows)
-    options = {"solver": "newton-cg", "scoring": "neg_log_loss", "use_legacy_attributes": False}
     strengths = [case.strength(lam, len(y)) for lam in case.lams]
-    model = LogisticRegressionCV(
-        Cs=strengths, cv=folds, tol=tol, max_iter=1000, n_jobs=jobs, **options
-    )
-    with clock.running():
-        model.fit(*case.rows)
+    options = {
+        "Cs": strengths,
+        "cv": folds,
+        "scoring": "neg_log_loss",
+        "use_legacy_attributes": False,
+    }
+    theirs = LogisticRegressionCV(solver=solver, tol=tol, max_iter=1000, n_jobs=jobs, **options)
+    model = theirs if solver else SoftmaxClassifierCV(**options)
+
+    def worst_gap(model: Any) -> float:
+        path = [Fit(theta[:, :-1], theta[:, -1]) for theta in model.coefs_paths_[0, 0]]
+        exact = js.sweep(X, y, case.lams, tol=1e-9).models
+        return max(_gap(*pair, X, y) for pair in zip(path, exact, strict=True))
+
+    clock.repeat(lambda: model.fit(*case.rows), worst_gap, once_over=20)
     get_reusable_executor().shutdown()  # or this process would wait for its idle workers
-    path = [Fit(theta[:, :-1], theta[:, -1]) for theta in model.coefs_paths_[0, 0]]
-    exact = js.sweep(X, y, case.lams, tol=1e-9).models
-    clock.record(max(_gap(*pair, X, y) for pair in zip(path, exact, strict=True)))
 
 
 def _gap(fit: Any, exact: js.Model, X: np.ndarray, y: np.ndarray) -> float:
@@ -69,13 +81,11 @@ def _gap(fit: Any, exact: js.Model, X: np.ndarray, y: np.ndarray) -> float:
 
 def batch(only: str) -> None:
     exact = apart(_solve_stack)
-    table = Table("{} synthetic problems of {} × {}, {} classes".format(*_STACK))
-    table.add("`vmap` of `solve`", measure(_mapped, exact))
-    table.add("A loop over `fit`", measure(_looped, exact, None, 0))
-    for solver, tol in ("newton-cg", 8e-6), ("lbfgs", 5e-6), ("newton-cholesky", 1e-5):
-        table.add(
-            f"A loop over scikit-learn `{solver}`", measure(_looped, exact, solver, tol, limit=8)
-        )
+    with Contest("{} problems, each synthetic {}×{}×{}".format(*_STACK)) as contest:
+        contest.ours("`vmap` of `solve`", _mapped, exact)
+        contest.ours("loop over `fit`", _looped, exact, None, 0)
+        for solver, tol in ("newton-cg", 8e-6), ("lbfgs", 5e-6), ("newton-cholesky", 1e-5):
+            contest.peer(f"scikit-learn {solver}", _looped, exact, solver, tol)
 
 
 def _stack() -> list[tuple[np.ndarray, np.ndarray]]:
@@ -103,11 +113,10 @@ def _mapped(clock: Clock, exact: list[js.Model]) -> None:
 
 
 def _looped(clock: Clock, exact: list[js.Model], solver: str | None, tol: float) -> None:
-    def fit(X: np.ndarray, y: np.ndarray) -> Any:
-        if solver is None:
-            return js.fit(X, y, _STACK_LAM)
-        model = peers_sklearn.regression(Case("", ()), solver, C=1 / (_STACK_LAM * len(y)), tol=tol)
-        return peers_sklearn.as_fit(model.fit(X, y))
+    case, stack = Case("synthetic {}×{}×{}".format(*_STACK[1:]), (_STACK_LAM,)), _stack()
+    model = peers_estimators.estimator(case, solver, tol=tol) if solver else None
 
-    stack = _stack()
+    def fit(X: np.ndarray, y: np.ndarray) -> Any:
+        return Fit(model.fit(X, y).coef_, model.intercept_) if model else js.fit(X, y, _STACK_LAM)
+
     clock.repeat(lambda: [fit(*rows) for rows in stack], lambda found: _worst_gap(found, exact))

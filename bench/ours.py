@@ -1,15 +1,15 @@
 """jsoftmax through each of its interfaces, always with default settings."""
 
+from typing import Any
+
 import jsoftmax as js
 from bench.case import Case
-from bench.harness import Clock
-from bench.peers_sklearn import as_fit
+from bench.harness import Clock, on_gpu
+from bench.peers_estimators import as_fit
 
 
-def fit(clock: Clock, case: Case, copy: bool = False) -> None:
-    X, y = case.rows
-    X = X.copy() if copy else X  # NumPy's own memory is not aligned for JAX, which must copy it
-    function = js.fit
+def fit(clock: Clock, case: Case) -> None:
+    (X, y), function = _placed(case), js.fit
     clock.repeat(lambda: [function(X, y, lam, **case.options) for lam in case.lams], case.worst_gap)
 
 
@@ -29,5 +29,15 @@ def estimator(clock: Clock, case: Case) -> None:
 
 
 def sweep(clock: Clock, case: Case) -> None:
-    (X, y), function = case.rows, js.sweep
+    (X, y), function = _placed(case), js.sweep
     clock.repeat(lambda: function(X, y, case.lams, **case.options).models, case.worst_gap)
+
+
+def _placed(case: Case) -> tuple[Any, Any]:
+    """On a GPU every contender finds the features there."""
+    X, y = case.rows
+    if on_gpu():
+        import jax
+
+        X = jax.device_put(X).block_until_ready()
+    return X, y

@@ -1,6 +1,5 @@
 """glmnet, through `Rscript`. Without standardising, its objective is ours. R times only the fit."""
 
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -26,14 +25,6 @@ seconds <- system.time(path <- glmnet(X, y, family = "multinomial", standardize 
 writeBin(unlist(lapply(coef(path), function(class) as.vector(as.matrix(class)))), "theta")
 cat(seconds)
 """
-
-
-def installed() -> bool:
-    command = ["Rscript", "-e", "library(glmnet)"]
-    return (
-        bool(shutil.which("Rscript"))
-        and not subprocess.run(command, capture_output=True).returncode
-    )
 
 
 def path(clock: Clock, case: Case, limit: float) -> None:

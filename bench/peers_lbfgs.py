@@ -1,71 +1,41 @@
-"""Plain L-BFGS from jaxopt, optax and SciPy. Each is told the optimum, and stops at the gap."""
+"""Plain L-BFGS from jaxopt and PyTorch. Each is told the optimum and stops at the gap."""
 
 import warnings
-from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
-from bench import tutorial
 from bench.case import Case
-from bench.harness import Clock
+from bench.harness import Clock, on_gpu
 from bench.judge import GAP, Fit
 
 _MOST_ITERATIONS = 20_000
 
 
-def jaxopt_steps(loss: Callable[..., Any], start: Any) -> tuple[Any, Callable[..., Any]]:
-    """With a gradient by hand, which is the faster."""
-    with warnings.catch_warnings(action="ignore"):
-        import jaxopt
-
-    solver = jaxopt.LBFGS(partial(loss, with_gradient=True), value_and_grad=True)
-
-    def step(theta: Any, state: Any) -> tuple[Any, Any, Any]:
-        theta, state = solver.update(theta, state)
-        return theta, state, state.value
-
-    return solver.init_state(start), step
-
-
-def optax_steps(loss: Callable[..., Any], start: Any) -> tuple[Any, Callable[..., Any]]:
-    import optax
-
-    solver = optax.lbfgs()
-
-    def step(theta: Any, state: Any) -> tuple[Any, Any, Any]:
-        value, grad = optax.value_and_grad_from_state(loss)(theta, state=state)
-        updates, state = solver.update(grad, state, theta, value=value, grad=grad, value_fn=loss)
-        return optax.apply_updates(theta, updates), state, optax.tree.get(state, "value")
-
-    return solver.init(start), step
-
-
-def in_jax(clock: Clock, case: Case, steps: Callable[..., Any]) -> None:
+def in_jaxopt(clock: Clock, case: Case) -> None:
     """In float32, and under `vmap` if there are several λ. The first call includes compiling."""
     import jax
     import jax.numpy as jnp
 
+    with warnings.catch_warnings(action="ignore"):
+        import jaxopt
+
+    jax.config.update("jax_default_matmul_precision", "highest")  # TF32 stalls short of the gap
     X, Y = jnp.asarray(case.rows[0]), jax.nn.one_hot(case.rows[1], case.rows[1].max() + 1).T
 
     def minimise(X: Any, Y: Any, lam: Any, goal: Any) -> Fit:
-        def loss(theta: Fit, with_gradient: bool = False) -> Any:
-            log_proba = jax.nn.log_softmax(
-                theta.coef @ X.T + theta.intercept[:, None] * case.intercept, 0
-            )
+        def by_hand(theta: Fit) -> Any:
+            log_proba = jax.nn.log_softmax(theta.coef @ X.T + theta.intercept[:, None], 0)
             value = -(Y * log_proba).sum() / len(X) + lam / 2 * (theta.coef**2).sum()
             error = (jnp.exp(log_proba) - Y) / len(X)
-            gradient = Fit(error @ X + lam * theta.coef, error.sum(axis=1) * case.intercept)
-            return (value, gradient) if with_gradient else value
+            return value, Fit(error @ X + lam * theta.coef, error.sum(axis=1) * case.intercept)
 
         start = Fit(jnp.zeros((len(Y), X.shape[1])), jnp.zeros(len(Y)))
-        state, step = steps(loss, start)
+        solver = jaxopt.LBFGS(by_hand, value_and_grad=True)
         return jax.lax.while_loop(
-            lambda carry: (carry[2] > goal) & (carry[3] < _MOST_ITERATIONS),
-            lambda carry: (*step(*carry[:2]), carry[3] + 1),
-            (start, state, jnp.inf, 0),
-        )[0]
+            lambda step: (step.state.value > goal) & (step.state.iter_num < _MOST_ITERATIONS),
+            lambda step: solver.update(*step),
+            jaxopt.OptStep(start, solver.init_state(start)),
+        ).params
 
     lane = 0 if len(case.lams) == 1 else slice(None)
     args = X, Y, jnp.array(case.lams)[lane], jnp.array(_goals(case))[lane]
@@ -85,13 +55,46 @@ def in_jax(clock: Clock, case: Case, steps: Callable[..., Any]) -> None:
         compiling = 0
 
 
-def in_scipy(clock: Clock, case: Case) -> None:
-    """The tutorial's recipe, run on to the gap."""
-    X, y = case.rows[0].astype(np.float64), case.rows[1]
-    with clock.running():
-        coef = tutorial.train(X, y, case.lams[0], _MOST_ITERATIONS, goal=_goals(case)[0])
-    clock.record(case.gap(Fit(coef, 0)))
+class _Arrived(Exception):
+    pass
 
 
-def _goals(case: Case) -> list[float]:
-    return [least + 0.7 * GAP * max(least, 0.01) for least in case.least]
+def in_torch(clock: Clock, case: Case, gaps: tuple[float, ...] = (GAP,) * 3) -> None:
+    """In float32, with a gradient by hand and each λ started from the last."""
+    import torch
+
+    X, y = (torch.as_tensor(part, device="cuda" if on_gpu() else "cpu") for part in case.rows)
+    X, rows = X.float(), torch.arange(len(y), device=X.device)
+
+    def minimise(theta: Any, lam: float, goal: float) -> Fit:
+        def evaluate() -> Any:
+            coef, intercept = theta[:, :-1], theta[:, -1]
+            log_proba = torch.addmm(intercept, X, coef.T).log_softmax(1)
+            value = -log_proba[rows, y].mean(dtype=torch.float64) + lam / 2 * (coef**2).sum()
+            if value <= goal:
+                raise _Arrived
+            error = log_proba.exp_()
+            error[rows, y] -= 1
+            parts = error.T @ X / len(y) + lam * coef, error.mean(0) * case.intercept
+            theta.grad = torch.column_stack(parts)
+            return value
+
+        limits = {"max_iter": _MOST_ITERATIONS, "tolerance_grad": 0, "tolerance_change": 0}
+        with suppress(_Arrived):
+            options = {"history_size": 30, "line_search_fn": "strong_wolfe", **limits}
+            torch.optim.LBFGS([theta], **options).step(evaluate)
+        found = theta.cpu().numpy().copy()
+        return Fit(found[:, :-1], found[:, -1])
+
+    for gap in gaps:
+        theta = torch.zeros(int(y.max()) + 1, X.shape[1] + 1, device=X.device)
+        with clock.running():
+            fits = [
+                minimise(theta, *pair) for pair in zip(case.lams, _goals(case, gap), strict=True)
+            ]
+        if clock.record(case.worst_gap(fits)) > 2 and gap == GAP:
+            break
+
+
+def _goals(case: Case, gap: float = GAP) -> list[float]:
+    return [least + 0.7 * gap * max(least, 0.01) for least in case.least]

@@ -2,16 +2,18 @@
 
 import numpy as np
 
+import jsoftmax as js
 from bench import data
-from bench.harness import Clock, Table, measure
+from bench.harness import Clock
+from bench.table import Contest
 
 
 def predict(only: str) -> None:
-    for dtype in "float32", "float64":
-        for rows in 1, 100, 1_000_000:
-            table = Table(f"`predict_proba`, {rows:,} × 100 in {dtype}, 10 classes")
-            for name in "`Model`", "`SoftmaxClassifier`", "scikit-learn":
-                table.add(name, measure(_predict, name, rows, dtype))
+    for rows, dtype in (1, "float64"), (100, "float64"), (10**6, "float32"), (10**6, "float64"):
+        with Contest(f"`predict_proba`, {rows}×100×10 in {dtype}", patience=1000) as contest:
+            for name in "`Model`", "estimator", "pure function":
+                contest.ours(name, _predict, name, rows, dtype)
+            contest.peer("scikit-learn", _predict, "scikit-learn", rows, dtype)
 
 
 def _predict(clock: Clock, name: str, rows: int, dtype: str) -> None:
@@ -23,8 +25,17 @@ def _predict(clock: Clock, name: str, rows: int, dtype: str) -> None:
     kind = LogisticRegression if name == "scikit-learn" else SoftmaxClassifier
     model = kind().fit(X.astype(dtype), y)
     function = (model.model_ if name == "`Model`" else model).predict_proba
-    X, calls = np.resize(X.astype(dtype), (rows, 100)), 1000 if rows < 1000 else 1
-    for _ in range(5):
+    X = np.resize(X.astype(dtype), (rows, 100))
+    if name == "pure function":
+        import jax
+
+        jax.config.update("jax_enable_x64", dtype == "float64")
+        theta, X = jax.device_put((js.Params(model.coef_, model.intercept_), X))
+
+        def function(X: jax.Array) -> jax.Array:
+            return js.predict_proba(theta, X).block_until_ready()
+
+    for calls in [1] + [1000 if rows < 1000 else 1] * 5:
         with clock.running():
             for _ in range(calls):
                 function(X)

@@ -1,86 +1,108 @@
 """Whole processes, imports and reading included. The first run starts with an empty cache."""
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
 import jsoftmax as js
-from bench import data, tutorial
-from bench.harness import Table, Timing, apart, megabytes
+from bench import data, judge, tutorial
+from bench.case import Case
+from bench.harness import Clock, apart, megabytes
+from bench.table import Contest
 
-_CLASSIC = ["--lam=5e-4", "--no-intercept"]
-# The tolerance is the one at which newton-cg reaches the gap on this problem.
-_PANDAS = """if True:
-    import sys, pandas
-    from sklearn.linear_model import LogisticRegression
-    table = pandas.read_csv(sys.argv[1])
-    y, X = table.pop("label"), table.to_numpy("float32") / 255
-    model = LogisticRegression(C=1 / 30, solver="newton-cg", tol=7e-6, fit_intercept=False)
-    print(model.fit(X, y).score(X, y))
+# Each tolerance is the one at which that solver reaches the gap on that problem.
+_TABLE = """if True:
+    import pandas, pickle, numpy
+    from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+    table = pandas.read_csv("{}")
+    y = table.pop("label")
+    {}
 """
+_MNIST = """X = table.to_numpy("float32") / 255
+    model = LogisticRegression(C=1 / 30, solver="newton-cg", tol=7e-6, fit_intercept=False)
+    model.fit(X, y).score(X, y)"""
+_TRAIN = """model = LogisticRegression(C=0.01, solver="newton-cholesky", tol=1e-4).fit(table, y)
+    model.score(table, y), pickle.dump(model, open("model.pickle", "wb"))"""
+_PREDICT = """model = pickle.load(open("model.pickle", "rb"))
+    pandas.Series(model.predict(table)).to_csv("theirs.csv", index=False)"""
+_SWEEP = """Cs = 1 / (16000 * numpy.logspace(-1, -5, 10))
+    LogisticRegressionCV(Cs=Cs, solver="newton-cholesky", tol=1e-5, n_jobs=2).fit(table, y)"""
 _IRIS = "import numpy as np; data = np.load('iris.npz'); {}(data['X'], data['y'])"
+_COMMAND = "-m", "jsoftmax"
 
 
 def process(only: str) -> None:
-    mnist = data.path("MNIST").resolve()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        apart(_write_files, folder)
-        table = Table("MNIST from IDX files, λ 0.0005, no intercept")
-        table.add("`jsoftmax train`", _run(folder, 4, "-m", "jsoftmax", "train", mnist, *_CLASSIC))
-        table.add("Tutorial recipe, 100 iterations", _run(folder, 2, tutorial.__file__, mnist))
-
-        table = Table("The same from a CSV file")
-        table.add(
-            "`jsoftmax train`", _run(folder, 3, "-m", "jsoftmax", "train", "mnist.csv", *_CLASSIC)
-        )
-        table.add("pandas and scikit-learn", _run(folder, 2, "-c", _PANDAS, "mnist.csv"))
-
-        table = Table("A script that fits iris")
-        peer = "import sklearn.linear_model as m; m.LogisticRegression(solver='newton-cg').fit"
-        table.add("`fit`", _run(folder, 3, "-c", _IRIS.format("import jsoftmax; jsoftmax.fit")))
-        table.add("scikit-learn", _run(folder, 3, "-c", _IRIS.format(peer)))
-
-        for command in ["train", "-o", "model"], ["predict", "-o", "out.csv", "model"]:
-            table = Table(f"`jsoftmax {command[0]}` on a synthetic CSV file, 20 columns")
-            for rows in 100_000, 1_000_000:
-                table.add(
-                    f"{rows:,} rows", _run(folder, 2, "-m", "jsoftmax", *command, f"{rows}.csv")
-                )
+    apart(_write_files, Path(os.environ["BENCH_SCRATCH"]))
+    mnist, letter = data.path("MNIST").resolve(), data.path("Letter").resolve()
+    classic = "--lam=5e-4", "--no-intercept", "--json"
+    (least,) = apart(Case("MNIST", (5e-4,), intercept=False).solved).least
+    peer_fit = "import sklearn.linear_model as m; m.LogisticRegression(solver='newton-cg').fit"
+    jobs = {
+        "MNIST from IDX files, λ 0.0005, no intercept": (
+            (*_COMMAND, "train", mnist, *classic),
+            (tutorial.__file__, mnist),
+        ),
+        "The same from a CSV file": (
+            (*_COMMAND, "train", "mnist.csv", *classic),
+            ("-c", _TABLE.format("mnist.csv", _MNIST)),
+        ),
+        "Letter, 10 λ, 5 folds": (
+            (*_COMMAND, "sweep", letter, "--lams=1e-5:1e-1:10"),
+            ("-c", _TABLE.format(letter.as_posix(), _SWEEP)),
+        ),
+        "A CSV file, synthetic 1000000×20×5": (
+            (*_COMMAND, "train", "long.csv", "-o", "model"),
+            ("-c", _TABLE.format("long.csv", _TRAIN)),
+        ),
+        "Labels for the same file": (
+            (*_COMMAND, "predict", "model", "long.csv", "-o", "ours.csv"),
+            ("-c", _TABLE.format("long.csv", _PREDICT)),
+        ),
+        "Iris, with no cache": (
+            ("-c", _IRIS.format("import jsoftmax; jsoftmax.fit")),
+            ("-c", _IRIS.format(peer_fit)),
+        ),
+    }
+    for title, (ours, theirs) in jobs.items():
+        if only.lower() in title.lower():
+            with Contest(title) as contest:
+                name = "script" if ours[0] == "-c" else f"`jsoftmax {ours[2]}`"
+                contest.ours(name, _run, 3, least if "--json" in ours else None, *ours)
+                name = "scikit-learn script" if theirs[0] == "-c" else "the tutorial"
+                contest.peer(name, _run, 2, None, *theirs)
 
 
 def _write_files(folder: Path) -> None:
     import pandas as pd
-    from sklearn.datasets import load_iris
 
-    mnist, iris = js.load_dataset(data.path("MNIST")), load_iris()
+    mnist = js.load_dataset(data.path("MNIST"))
     pixels = pd.DataFrame(np.round(mnist.X * 255).astype("u1")).add_prefix("pixel")
-    pd.concat([pd.Series(mnist.y, name="label"), pixels], axis=1).to_csv(
-        folder / "mnist.csv", index=False
-    )
-    np.savez(folder / "iris.npz", X=iris.data, y=iris.target)
-    for rows in 100_000, 1_000_000:
-        header = ",".join([*(f"x{i}" for i in range(20)), "label"])
-        table = np.column_stack(data.synthetic(rows, 20, 5))
-        np.savetxt(folder / f"{rows}.csv", table, "%.5g", ",", header=header, comments="")
+    table = pd.concat([pd.Series(mnist.y, name="label"), pixels], axis=1)
+    table.to_csv(folder / "mnist.csv", index=False)
+    np.savez(folder / "iris.npz", **dict(zip("Xy", data.load("Iris"), strict=True)))
+    header = ",".join([*(f"x{i}" for i in range(20)), "label"])
+    table = np.column_stack(data.synthetic(1_000_000, 20, 5))
+    np.savetxt(folder / "long.csv", table, "%.5g", ",", header=header, comments="")
 
 
-def _run(folder: Path, times: int, *arguments: str | Path) -> Timing:
-    timing = Timing()
+def _run(clock: Clock, times: int, least: float | None, *arguments: str | Path) -> None:
+    """With the `least` objective, the one that the command prints is judged."""
     with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"XDG_CACHE_HOME": cache}
+        options = {
+            "cwd": os.environ["BENCH_SCRATCH"],
+            "env": os.environ | {"XDG_CACHE_HOME": cache},
+        }
         for _ in range(times):
-            start = time.perf_counter()
-            child = subprocess.Popen(
-                [sys.executable, *arguments], cwd=folder, env=environment, stdout=subprocess.DEVNULL
-            )
-            _, child.returncode, usage = os.wait4(child.pid, 0)
+            with clock.running():
+                child = subprocess.Popen([sys.executable, *arguments], stdout=-1, **options)
+                output = child.stdout.read()
+                _, child.returncode, usage = os.wait4(child.pid, 0)
             if child.returncode:
                 raise RuntimeError(f"{arguments} failed")
-            timing.calls.append((time.perf_counter() - start, 0, megabytes(usage.ru_maxrss)))
-    return timing
+            clock.peak_mb = megabytes(usage.ru_maxrss)
+            clock.record(judge.gap(json.loads(output)["objective"], least) if least else 0)

@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
+from scipy.optimize import minimize
 
 
-def train(X: np.ndarray, y: np.ndarray, lam: float, iterations: int, goal: float = 0) -> np.ndarray:
-    """The coefficients after these iterations, or once the objective has fallen to `goal`."""
+def train(X: np.ndarray, y: np.ndarray, lam: float, iterations: int) -> np.ndarray:
+    """The coefficients after these iterations."""
     Y = np.eye(y.max() + 1)[y].T
 
     def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
@@ -23,14 +23,8 @@ def train(X: np.ndarray, y: np.ndarray, lam: float, iterations: int, goal: float
         value = -(Y * log_proba).sum() / len(y) + lam / 2 * (W**2).sum()
         return value, ((np.exp(log_proba) - Y) @ X / len(y) + lam * W).ravel()
 
-    def stop_at_goal(intermediate_result: OptimizeResult) -> None:
-        if intermediate_result.fun <= goal:
-            raise StopIteration
-
     start, limits = np.zeros(len(Y) * X.shape[1]), {"maxiter": iterations, "ftol": 0, "gtol": 0}
-    found = minimize(
-        cost, start, jac=True, method="L-BFGS-B", callback=stop_at_goal, options=limits
-    )
+    found = minimize(cost, start, jac=True, method="L-BFGS-B", options=limits)
     return found.x.reshape(len(Y), -1)
 
 

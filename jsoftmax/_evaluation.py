@@ -156,6 +156,6 @@ def evaluate(
         for i in np.flatnonzero(~known & (weights > 0)):
             unseen[labels[i : i + 1].tolist()[0], guesses[i]] += weights[i]
         calibration += _metrics.calibration_sums(codes, proba, weights)
-        for i, metric in enumerate([Metric("log_loss"), Metric(f"top_{k}")]):
-            sums[i] += weights @ metric.facts(codes, None if soft is None else soft.T, proba)
+        metrics, table = (Metric("log_loss"), Metric(f"top_{k}")), None if soft is None else soft.T
+        sums += [weights @ metric.facts(codes, table, proba) for metric in metrics]
     return Evaluation(model.classes, k, n, confusion, unseen, calibration, sums)

@@ -62,7 +62,7 @@ class Metric:
             return np.array([(weights * facts).sum(), weights.sum()])
         places = np.where(codes < 0, labels + codes, codes)
         pairs = (places, weights), (facts, weights), (facts, weights * (facts == codes))
-        return np.array([np.bincount(*pair, minlength=labels) for pair in pairs])
+        return np.array([np.bincount(place, weight, labels) for place, weight in pairs])
 
     def score(self, totals: np.ndarray) -> float:
         if self.name in _BY_CLASS:

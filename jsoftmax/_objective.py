@@ -19,7 +19,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from jsoftmax._design import Design, matmul
+from jsoftmax._design import Design, matmul, sum_rows
 from jsoftmax._penalty import Penalty
 
 
@@ -56,17 +56,20 @@ class Objective(NamedTuple):
         entropy = soft_cross_entropy if self.y.ndim == 2 else cross_entropy
         return entropy(self.logits(theta), self.y)
 
-    def fold(self, visit: Callable[[Objective], tuple[Any, Any]]) -> tuple[Any, Any]:
+    def fold(
+        self, visit: Callable[[Objective], tuple[Any, Any]], squares: bool = False
+    ) -> tuple[Any, Any]:
         """One pass over the blocks of rows, as `Design.fold` makes it.
 
         Both products meet a block while it is in the cache. Values for each row take memory only if
-        the caller uses them.
+        the caller uses them. `squares` says that `visit` does more with `X` than multiply by it.
         """
 
         def on_block(design: Design, weights: Array, y: Array, offset: Array) -> tuple[Any, Any]:
             return visit(Objective(design, y, weights, self.penalty, offset))
 
-        return self.design.fold(on_block, self.weights, self.y, self.offset)
+        design = self.design if squares else self.design.for_products()
+        return design.fold(on_block, self.weights, self.y, self.offset)
 
     def each_row(self, function: Callable[[Objective], Array]) -> Array:
         """What `function` finds for the rows of each block."""
@@ -74,7 +77,7 @@ class Objective(NamedTuple):
 
     def total(self, values: Float[Array, "... n"]) -> Array:
         """The sum over the rows, on all devices."""
-        return self.design.layout.total(values.sum(axis=-1))
+        return self.design.layout.total(sum_rows(values))
 
     def targets(self, n_classes: int) -> Float[Array, "K n"]:
         """`Y`."""

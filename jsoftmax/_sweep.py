@@ -133,7 +133,7 @@ def sweep(
             total = len(search.entries) + len(lams)
             for start in range(0, len(lams), lanes):
                 done = len(search.entries) / total, f"λ {lams[start]:.3g}"
-                search.add_wave(lams[start : start + lanes], lambda _, d=done: show(*d))
+                search.add_wave(lams[start : start + lanes], lambda *_, d=done: show(*d))
                 if callback:
                     callback(_result(search, given, rule))
             return _result(search, given, "best")

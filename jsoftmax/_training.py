@@ -97,7 +97,14 @@ class TrainingSet:
                 labels = _labels.as_labels(y, n)
             else:
                 raise ValueError("classes names the columns of probabilities, but y holds labels")
-        hosts.agree(features=d, columns=names, classes=classes, offset=offset is not None)
+        hosts.agree(
+            features=d,
+            dtype=X.dtype,
+            sparse=_inputs.is_sparse(X),
+            columns=names,
+            classes=classes,
+            offset=offset is not None,
+        )
         n_rows = int(hosts.sum(n))
         if soft is None:
             classes = hosts.union(labels if weights.all() else labels[weights > 0])

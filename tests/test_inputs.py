@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 import reference
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 
 import jsoftmax as js
@@ -84,7 +85,7 @@ def changed(array, index, value):
         ({"y": y * 0}, "only one class"),
         ({"y": X[:, 0]}, "continuous"),
         ({"X": np.ones((6000, 1)), "y": np.arange(6000)}, "identifiers"),
-        ({"X": np.ones((600_000, 1)), "y": np.arange(600_000) % 4000}, "more than 2.31"),
+        ({"X": csr_array((6000, 2**24)), "y": np.arange(6000) % 3000}, r"need [\d.]+ TB"),
         ({"sample_weight": changed(y, 9, -1.0)}, "negative at row 9"),
         ({"sample_weight": changed(y, 9, np.inf)}, "infinity at row 9"),
         ({"sample_weight": y * 0}, "zero for all rows"),

@@ -7,6 +7,7 @@ one (K, d + 1) matrix whose last column is the intercept, and logits are (K, n):
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -14,12 +15,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from jsoftmax._design.dense import Dense, matmul
+from jsoftmax._design.dense import Dense, matmul, sum_rows
 from jsoftmax._design.layout import Layout, fold
 from jsoftmax._design.sparse import Sparse
 from jsoftmax._design.streamed import Streamed
 
-__all__ = ["Dense", "Design", "Layout", "Matrix", "Sparse", "Streamed", "matmul"]
+__all__ = ["Dense", "Design", "Layout", "Matrix", "Sparse", "Streamed", "matmul", "sum_rows"]
 
 Matrix = Dense | Sparse | Streamed
 
@@ -52,6 +53,12 @@ class Design(NamedTuple):
         theta = theta.at[:, -1].add(matmul(theta[:, :-1], self.shift))
         return jnp.where(self.scale > 0, theta / self.scale, 0)
 
+    def for_products(self) -> Design:
+        """The same, for a pass that needs no temporary of a block's size."""
+        return (
+            self._replace(layout=replace(self.layout, block=None)) if self.layout.at_once else self
+        )
+
     def fold(self, visit: Callable[..., Any], weights: Array, *others: Any) -> tuple[Any, Any]:
         """One pass over `X`, calling `visit(design, weights, *others)` for each block of rows.
 
@@ -78,12 +85,12 @@ class Design(NamedTuple):
     def logits(self, theta: Float[Array, "K d+1"]) -> Float[Array, "K n"]:
         """`theta @ features.T`, for one block."""
         theta = self.to_original(theta)
-        return self.X.times(theta[:, :-1], self.layout.quick) + theta[:, -1:]
+        return self.X.times(theta[:, :-1], self.layout) + theta[:, -1:]
 
     def pull_back(self, residual: Float[Array, "K n"]) -> Float[Array, "K d+1"]:
         """`residual @ features`, for one block: the transpose of `logits`."""
-        total = residual.sum(axis=1, keepdims=True)
-        centred = self.X.sums(residual, self.layout.quick) - total * self.shift
+        total = sum_rows(residual)[:, None]
+        centred = self.X.sums(residual, self.layout) - total * self.shift
         return jnp.concatenate([centred, total], axis=1) * self.scale
 
     def rows(self, index: Int[Array, " m"]) -> Float[Array, "m d+1"]:

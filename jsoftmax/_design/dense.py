@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int, Real
 
+from jsoftmax._design.layout import Layout
+
 
 def matmul(a: Array, b: Array) -> Array:
     """`a @ b` at full precision: a GPU's default, TF32, keeps only ten bits."""
@@ -17,6 +19,11 @@ def matmul(a: Array, b: Array) -> Array:
 def quick_matmul(a: Array, b: Array) -> Array:
     """`a @ b` in float32 from three bfloat16 products, which keep about 16 bits."""
     return jnp.matmul(a, b, precision=lax.DotAlgorithmPreset.BF16_BF16_F32_X3)
+
+
+def sum_rows(values: Float[Array, "... n"]) -> Array:
+    """`values.sum(axis=-1)` as a product, which XLA runs several times faster on a CPU."""
+    return matmul(values, jnp.ones(values.shape[-1], values.dtype))
 
 
 class Dense(NamedTuple):
@@ -32,13 +39,16 @@ class Dense(NamedTuple):
         """`X[index]`."""
         return self.X.at[index].get(mode="clip")
 
-    def times(self, coef: Float[Array, "K d"], quick: bool) -> Float[Array, "K n"]:
+    def times(self, coef: Float[Array, "K d"], layout: Layout) -> Float[Array, "K n"]:
         """`coef @ X.T`."""
-        return (quick_matmul if quick else matmul)(coef, self.X.T)
+        if layout.at_once:  # XLA's fast kernel wants `X` on the left and 16 columns on the right
+            padded = lax.optimization_barrier(jnp.pad(coef, ((0, -len(coef) % 16), (0, 0))).T)
+            return lax.optimization_barrier(matmul(self.X, padded))[:, : len(coef)].T
+        return (quick_matmul if layout.quick else matmul)(coef, self.X.T)
 
-    def sums(self, weights: Float[Array, "K n"], quick: bool) -> Float[Array, "K d"]:
+    def sums(self, weights: Float[Array, "K n"], layout: Layout) -> Float[Array, "K d"]:
         """`weights @ X`."""
-        return (quick_matmul if quick else matmul)(weights, self.X)
+        return (quick_matmul if layout.quick else matmul)(weights, self.X)
 
     def centred_sums(self, weights: Float[Array, "K n"], centre: Array) -> Float[Array, "K d"]:
         """`weights @ (X − centre)`."""

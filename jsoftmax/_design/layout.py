@@ -20,6 +20,7 @@ class Layout:
 
     block: int | None = None  # rows at a time; None for all at once
     devices: int = 1  # that each hold their own rows, and run the same program under `shard_map`
+    at_once: bool = False  # plain products take all rows of `X`, where they lie
     quick: bool = False  # products with `X` may drop the last bits of float32
 
     def exact(self) -> Layout:

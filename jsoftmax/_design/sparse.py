@@ -16,6 +16,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from jsoftmax._design.dense import matmul
+from jsoftmax._design.layout import Layout
 
 _RUN = 8
 _BLOCK_RUNS = 1024
@@ -105,10 +106,10 @@ class Sparse:
         assert size == self.rows.lines
         return self
 
-    def times(self, coef: Array, quick: bool) -> Array:
+    def times(self, coef: Array, layout: Layout) -> Array:
         return self.rows.times(coef) + matmul(coef, self.base)[:, None]
 
-    def sums(self, weights: Array, quick: bool) -> Array:
+    def sums(self, weights: Array, layout: Layout) -> Array:
         return self.centred_sums(weights, 0)
 
     def centred_sums(self, weights: Array, centre: Array | int) -> Array:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +27,7 @@ class Reader:
         self._X, self._n, self._dtype = X, n, dtype
         self._thread = ThreadPoolExecutor(1)
         self._ahead: dict[tuple[int, int], Future[np.ndarray]] = {}
-        self.number = np.int32(next(_NUMBERS))
+        self.number: Any = np.int32(next(_NUMBERS))
         _READERS[int(self.number)] = self
 
     def block(self, start: np.ndarray, size: int) -> np.ndarray:

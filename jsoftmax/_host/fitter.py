@@ -11,7 +11,8 @@ import jax
 import numpy as np
 
 from jsoftmax._host import programs
-from jsoftmax._host.placement import Placed, TooLarge
+from jsoftmax._host.allotment import TooLarge
+from jsoftmax._host.placement import Placed
 from jsoftmax._metrics import Metric
 from jsoftmax._model import Model, stacked
 from jsoftmax._solver.plan import Plan
@@ -20,8 +21,9 @@ from jsoftmax._solver.state import FINISHED, MOST_STEPS, Limits, State, next_pha
 from jsoftmax._status import Status
 from jsoftmax._training import Settings, TrainingSet
 
-# About half a second, after which Ctrl-C is seen and a checkpoint is written.
-_WORK_PER_CALL = {"cpu": 1e11, "gpu": 2e13, "tensor": 1e14}
+# About a second, after which Ctrl-C is seen and a checkpoint is written. Each call maps its working
+# memory anew, so large problems take three times as long a stretch.
+_WORK_PER_CALL = {"cpu": 3e11, "gpu": 2e13, "tensor": 1e14}
 _PATIENCE = 150  # iterations, before a stronger preconditioner is worth compiling
 _HUGE_LAM = 1e18
 _FINAL = (Status.CONVERGED, Status.MAX_ITER, Status.SEPARABLE)
@@ -46,7 +48,7 @@ class Fitter:
     ) -> None:
         self._data, self._settings, self._placed, self._weights = data, settings, placed, weights
         self._devices, self._lanes = placed.devices, lanes
-        self._prepare(placed.first_dtype, placed.plan(placed.first_dtype, lanes))
+        self._prepare(placed.first_dtype, placed.allotment(placed.first_dtype).plan(lanes))
 
     @property
     def nbytes(self) -> int:
@@ -98,7 +100,8 @@ class Fitter:
     def _prepare(self, dtype: type, plan: Plan) -> None:
         data, settings, placed = self._data, self._settings, self._placed
         self._dtype, self._plan = dtype, plan
-        self._problem = self._preconditioner = None  # first, so that there are never two
+        self._problem: Any = None  # these two go first, so that there are never two of either
+        self._preconditioner: Any = None
         flags = np.bool_(settings.fit_intercept), np.bool_(settings.standardize)
         terms = Terms(
             placed.by_row(data.codes, np.int32)
@@ -114,7 +117,7 @@ class Fitter:
         problem, self._coordinates, self._preconditioner = programs.prepare(
             self._devices, plan, X, terms
         )
-        self._problem: Any = problem if plan.in_span else problem.with_design(X=X)
+        self._problem = problem if plan.in_span else problem.with_design(X=X)
         if not np.isfinite(self._devices.fetch(problem.mean_square)).all():
             data.check_features()
 
@@ -131,7 +134,9 @@ class Fitter:
         left = min(max_iter - max(map(len, values)), 2**30)
         work = _WORK_PER_CALL[self._placed.shape.processor] / (plan.step_cost * lanes)
         numbers: Any = self._dtype(self._settings.tol), np.int32(left)
-        limits, most = devices.share((Limits(*numbers), np.int32(np.clip(work, 2, MOST_STEPS))))
+        limits, most = devices.share(
+            (Limits(*numbers), np.int32(np.clip(work * (3 if plan.watch else 1), 2, MOST_STEPS)))
+        )
         lane = slice(None) if lanes > 1 else 0  # a single λ needs no vmap
         state = self._call(programs.start, lams.astype(self._dtype)[lane], init[lane])
 
@@ -186,7 +191,7 @@ class Fitter:
         n_iter = self._read(state.n_iter).max()
         if not (blind or n_iter > _PATIENCE) or not self._stronger():
             return False
-        hard = self._placed.plan(self._dtype, self._lanes, hard=True)
+        hard = self._placed.allotment(self._dtype).plan(self._lanes, hard=True)
         affordable = _PATIENCE + 3 * hard.refresh_cost / self._plan.step_cost
         return bool(blind or (hard != self._plan and n_iter > affordable))
 
@@ -194,7 +199,7 @@ class Fitter:
         """float64, or failing that a stronger preconditioner, if either is left and fits."""
         for dtype, hard in (np.float64, False), (self._dtype, True):
             with suppress(TooLarge):
-                plan = self._placed.plan(dtype, self._lanes, hard)
+                plan = self._placed.allotment(dtype).plan(self._lanes, hard)
                 if dtype != self._dtype or (hard and plan != self._plan):
                     return dtype, plan
         return None

@@ -20,7 +20,7 @@ def footprint(shape: Shape, plan: Plan, lanes: int) -> int:
     rows = 20 * n + 6 * n * shape.d * plan.in_span
     parameters = lanes * K * (width * (48 if plan.penalty == "l2" else 96) + 8 * shape.d)
     columns = 64 * width if shape.stored else width * (192 + 4 * (plan.layout.block or n))
-    block = (plan.layout.block or n) * 6 * K * lanes
+    block = (n if plan.layout.at_once else plan.layout.block or n) * 6 * K * lanes
     if plan.watch:
         gathered = width * (plan.pool if plan.pool < n else 0) * (1 + 2 * shape.streamed)
         errors = 8 * K * plan.pool + gathered + plan.watch * (3 * width + 3 * K * (1 + lanes))

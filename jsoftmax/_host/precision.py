@@ -10,14 +10,10 @@ from jsoftmax._training import TrainingSet
 _SMALL_ELEMENTS = 2**19  # up to here, float64 costs little and spares a second compilation
 
 
-def needs_float64(data: TrainingSet, tol: float, lams: np.ndarray) -> bool:
+def needs_float64(data: TrainingSet, elements: int, tol: float, lams: np.ndarray) -> bool:
     """Whether to skip float32. A fit that float32 fails later moves to float64 by itself."""
     X, positive = data.X, lams[lams > 0]
-    if (
-        data.n_rows * X.shape[1] <= _SMALL_ELEMENTS
-        or tol < 2e-7
-        or (abs(np.log10(positive)) > 15).any()
-    ):
+    if elements <= _SMALL_ELEMENTS or tol < 2e-7 or (abs(np.log10(positive)) > 15).any():
         return True
     if is_sparse(X):  # its columns far from zero are stored as differences, and so are safe
         return bool(data.hosts.max((abs(np.log10(abs(X.data[X.data != 0]))) > 10).any()))

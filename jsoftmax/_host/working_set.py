@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from jsoftmax._host.allotment import TooLarge
 from jsoftmax._host.fitter import Fitter, Progress, Report
-from jsoftmax._host.placement import Placed, TooLarge
+from jsoftmax._host.placement import Placed
 from jsoftmax._model import Model, continued, stacked
 from jsoftmax._status import Status
 from jsoftmax._training import Settings, TrainingSet

@@ -1,33 +1,19 @@
-"""The Hessian's diagonal: for wide sparse data, and for penalties that rule out a rotation."""
+"""A diagonal spread: for wide sparse data, and for penalties that rule out a rotation."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float
 
-from jsoftmax._objective import sum_classes
-from jsoftmax._solver.problem import Problem
+from jsoftmax._solver.centred import Centred
+from jsoftmax._solver.stand_ins import Seen
 
 
-class Diagonal(NamedTuple):
-    """A diagonal `P`."""
-
-    scales: Float[Array, "K d+1"]
-
-    @classmethod
-    def at(cls, problem: Problem, error: Array, lam: Array) -> Diagonal:
-        objective = problem.objective
-        diagonal = objective.design.square_sums(objective.curvature(error)) + problem.ridge(lam)
-        return cls(jnp.where(diagonal > 0, diagonal**-0.5, 0))
-
-    def push(self, u: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
-        """`P u`."""
-        step = self.pull(u)
-        return step - sum_classes(step) / len(step)
-
-    def pull(self, gradient: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
-        """`Pᵀ g`, for a gradient that sums to zero over the classes."""
-        return self.scales * gradient
+def diagonal(seen: Seen, lam: Array) -> Centred:
+    """Each class's own variance of each feature."""
+    design, curvature = seen.problem.objective.design, seen.curvature
+    centres, squares = seen.centres(), design.square_sums(curvature)
+    spread = jnp.maximum(squares - centres.mass * centres.means**2, 1e-3 * squares)
+    spread += seen.problem.ridge(lam)
+    across = jnp.where(spread > 0, spread**-0.5, 0)
+    return Centred.of(across.T[:, :0], across[:, :0], across, centres, design.scale[-1])

@@ -19,15 +19,15 @@ def relative(excess: Array, point: Point) -> Float[Array, ""]:
 
 
 def estimate_gap(
-    problem: Problem, lam: Array, point: Point, gain: Array, slack: Array, n_iter: Array
+    problem: Problem, lam: Array, point: Point, gain: Array, slack: Array, effort: Array
 ) -> Float[Array, ""]:
     """The gap, given what one step gains and how far the preconditioner may overstate curvature.
 
-    A fit that has needed many iterations has many small gains still to come, so the gain is
-    multiplied up with their number. Two bounds hold whatever the preconditioner misses: the
+    A fit that has needed much `effort`, in iterations, has many small gains still to come, so the
+    gain is multiplied up with it. Two bounds hold whatever the preconditioner misses: the
     objective is λ-strongly convex in the coefficients, and it is not negative.
     """
-    to_come = jnp.where(gain > 0, gain * slack * (6 + n_iter.astype(gain.dtype) / 4), 0)
+    to_come = jnp.where(gain > 0, gain * slack * (6 + effort.astype(gain.dtype) / 4), 0)
     # An objective near zero is a sum of exponential tails, which a quadratic describes badly.
     to_come *= jnp.clip(OBJECTIVE_FLOOR / point.value, 1, 10)
     to_come = jnp.where(jnp.isinf(slack), jnp.inf, to_come)

@@ -10,17 +10,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", "JAXopt is no longer maintained", DeprecationWarning)
-    import jaxopt
-
 Memory = Any  # jaxopt's LbfgsState
 Found = TypeVar("Found")
 
 _HISTORY = 6
 
 
-def _solver(function: Callable[[Array], Any]) -> jaxopt.LBFGS:
+def _solver(function: Callable[[Array], Any]) -> Any:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "JAXopt is no longer maintained", DeprecationWarning)
+        import jaxopt
+
     return jaxopt.LBFGS(
         function,
         value_and_grad=True,

@@ -13,6 +13,7 @@ _MOST_SPAN_ROWS = 2048
 _CHEAP_FULL_PARAMETERS = 128
 _MOST_FULL_PARAMETERS = 4096
 _CHEAP_BLOCK_ELEMENTS = 2**23
+_MANY_CLASSES = 100
 _MOST_RANK = 2048
 _CACHED_ELEMENTS = 2**22  # what a CPU keeps near between the two products
 _CHEAP_ERRORS = 2**21
@@ -33,6 +34,7 @@ class Shape(NamedTuple):
     processor: Processor = "cpu"
     devices: int = 1
     streamed: bool = False
+    working_type: bool = True  # `X` needs no widening
     whole: bool = False  # work on all rows at once, in the given columns
 
 
@@ -86,11 +88,15 @@ def make_plan(shape: Shape, hard: bool = False, allowance: int = MOST_ALLOWANCE)
         if n * K > allowance // 4 or (n * K > _CHEAP_ERRORS and n >= 2**15) or shape.streamed:
             most = max(64, allowance // (d + 4 * K))
             watch = min(n, most // 2, max(2048, min(n // 16, 2**15)))
-            wanted = curvature.sample * (2 * curvature.rank if curvature.kind == "blocks" else 4)
+            copies = {"blocks": 2 * curvature.rank, "full": 4}.get(curvature.kind, 1)
+            wanted = copies * curvature.sample
             pool = n if hard else max(wanted // shape.devices, 2 * watch)
             all_fit = 4 * n * K <= allowance and not shape.streamed
             pool = n if 2 * pool > n and all_fit else min(pool, most, n - 1)
-    layout = Layout(block, shape.devices, quick=shape.processor == "tensor")
+    # With few classes, copying a block to the cache costs more than reading `X` a second time.
+    at_once = shape.working_type and shape.processor == "cpu" and K <= 16 < d / 16
+    quick = shape.processor == "tensor" and shape.penalty == "l2"
+    layout = Layout(block, shape.devices, at_once and block < n and not watch, quick)
     return Plan(K, shape.penalty, in_span, layout, pool, watch, *curvature)
 
 
@@ -119,6 +125,9 @@ def _curvature(shape: Shape, hard: bool, allowance: int) -> Curvature:
     gathering = 2e4 * blocks * (stored or 0)  # each block's rows take a pass over the non-zeros
     cheap = elements <= max(_CHEAP_BLOCK_ELEMENTS, 6 * cells if stored is None else 0)
     cheap = cheap and gathering <= 50 * step
+    cheap = cheap and not (
+        _rotatable(shape) and K >= _MANY_CLASSES and elements > _CHEAP_BLOCK_ELEMENTS
+    )
     if elements <= allowance and (hard or cheap):
         sample = max(round(3e7 / (width**2 + 1e4)), min(round(2.2 * width), max(width, 4 * n // K)))
         sample = min(n, sample * (4 if K == 2 else 1 if smooth else 2))
@@ -130,5 +139,5 @@ def _curvature(shape: Shape, hard: bool, allowance: int) -> Curvature:
         return Curvature("diagonal", 0, n, step, 8 * step)
     rank = d if 2 * rank > d else rank
     sample = min(n, 8 * rank, max(allowance // d, 2 * rank))
-    cost = 4 * sample * d * rank + 40 * d * rank**2 + step
+    cost = 4 * sample * d * rank + 80 * d * rank**2 + 6e4 * rank**2 + 3 * step
     return Curvature("spectral", rank, sample, step + 4 * K * d * rank, cost)

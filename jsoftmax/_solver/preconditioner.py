@@ -9,13 +9,14 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from jsoftmax._solver.diagonal import Diagonal
+from jsoftmax._solver.centred import Centred
+from jsoftmax._solver.diagonal import diagonal
 from jsoftmax._solver.factored import Factored, blocks, full
 from jsoftmax._solver.hessian import Hessian
 from jsoftmax._solver.line_search import Point
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.problem import Problem
-from jsoftmax._solver.spectral import ROUGH_SLACK, Spectral, spectral
+from jsoftmax._solver.spectral import ROUGH_SLACK, spectral
 from jsoftmax._solver.stand_ins import Seen, stand_ins, thinned
 
 _KINK_SLACK = 30.0  # the model of a proximal step is minimised only roughly
@@ -34,11 +35,11 @@ class Preconditioner(NamedTuple):
     def blank(cls, plan: Plan, problem: Problem) -> Preconditioner:
         """A placeholder of the right shape that vouches for nothing."""
         dtype, width = problem.leverage.dtype, len(problem.variance)
-        matrix: Any = Diagonal(jnp.zeros((plan.n_classes, width), dtype))
+        matrix: Any = Centred.blank(plan.n_classes, width, plan.rank, dtype)
         if plan.penalty != "l2":
             matrix = Hessian.blank(plan, width, dtype)
-        elif plan.kind != "diagonal":
-            matrix = (Spectral if plan.kind == "spectral" else Factored).blank(plan, width, dtype)
+        elif plan.kind in ("full", "blocks"):
+            matrix = Factored.blank(plan, width, dtype)
         watched = None
         if plan.watch:
             shapes = jax.eval_shape(lambda: thinned(problem, problem.leverage, plan.watch))
@@ -55,16 +56,17 @@ class Preconditioner(NamedTuple):
         self, plan: Plan, problem: Problem, point: Point, lam: Array, rebuilds: Array
     ) -> Preconditioner:
         """Build anew at this point. A fit that keeps asking gets ever larger samples."""
-        (problem, error), watched = stand_ins(plan, problem, point)
+        pool, centres, watched = stand_ins(plan, problem, point)
+        problem, error = pool
         size = plan.sample * 2 ** jnp.clip(rebuilds - 3, 0, 12).astype(lam.dtype)
         matrix: Any
         slack = jnp.full_like(lam, ROUGH_SLACK if plan.kind == "diagonal" else _KINK_SLACK)
         if plan.penalty != "l2":
             matrix = self.matrix.rebuilt(plan, problem, error, size)
         elif plan.kind == "diagonal":
-            matrix = Diagonal.at(problem, error, lam)
+            matrix = diagonal(pool, lam)
         elif plan.kind == "spectral":
-            matrix, slack = spectral(plan, problem, error, lam)
+            matrix, slack = spectral(plan, pool, centres, lam)
         elif plan.kind == "full":
             matrix, slack = full(plan, problem, error, lam, size)
         else:

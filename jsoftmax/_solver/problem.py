@@ -107,7 +107,7 @@ def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates]:
         shares = matmul(block.targets(plan.n_classes), block.weights)
         return shares, block.design.X.square_times(jnp.stack([squares, rarity]), mean)
 
-    shares, norms = objective.fold(measure)
+    shares, norms = objective.fold(measure, squares=True)
     norms = jnp.where(weights > 0, norms, 0)
     problem = Problem(
         objective,

@@ -14,9 +14,9 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from jsoftmax._design import matmul
-from jsoftmax._objective import Objective
+from jsoftmax._penalty import Penalty
 from jsoftmax._solver.hessian import Hessian
-from jsoftmax._solver.line_search import Point, backtrack
+from jsoftmax._solver.line_search import Evaluate, Point, backtrack
 
 _MOST_INNER = 4096
 _PAIRS, _FEW_PAIRS = 12, 4  # the second where the updates cost more than the estimate itself
@@ -36,17 +36,18 @@ def empty_memory(hessian: Hessian, gradient: Array) -> Memory:
     return Memory(updates, jnp.int32(0), jnp.ones((), gradient.dtype))
 
 
-def foreseen_gain(objective: Objective, lam: Array, hessian: Hessian, point: Point) -> Array:
-    """What a step from `point` should gain."""
-    return _minimise_model(objective, lam, hessian, None, point).gain
-
-
 def step(
-    objective: Objective, lam: Array, hessian: Hessian, memory: Memory, start: Point, wanted: Array
+    at: Evaluate,
+    penalty: Penalty,
+    lam: Array,
+    hessian: Hessian,
+    memory: Memory,
+    start: Point,
+    moving: Array,
 ) -> tuple[Memory, Point, Array, Array]:
     """Take one step. Returns the new memory and point, its gain, and a bound on the next gain."""
-    best = _minimise_model(objective, lam, hessian, memory.updates, start)
-    point, length, gain = backtrack(objective, lam, start, best.step, best.gain, wanted)
+    best = _minimise_model(penalty, lam, hessian, jnp.where(moving, memory.updates, 0), start)
+    point, length, gain = backtrack(at, penalty, lam, start, best.step, best.gain, moving)
 
     change = point.gradient - start.gradient
     seen, foreseen = (best.step * change).sum() * length, (best.step * best.product).sum()
@@ -59,7 +60,8 @@ def step(
     )
     memory = Memory(jnp.where(full, 0, updates), jnp.where(full, 0, memory.pairs + 1), length)
     # A shortened step stops short of its zeros, and must not be the last.
-    return memory, point, gain, jnp.where(length == 1, gain / 2, jnp.inf)
+    next_gain = jnp.where(length == 1, gain / 2, jnp.inf)
+    return memory, point, gain, jnp.where(moving, next_gain, best.gain)
 
 
 class _Iterate(NamedTuple):
@@ -79,18 +81,16 @@ class _Inner(NamedTuple):
 
 
 def _minimise_model(
-    objective: Objective, lam: Array, hessian: Hessian, updates: Array | None, point: Point
+    penalty: Penalty, lam: Array, hessian: Hessian, updates: Array, point: Point
 ) -> _Iterate:
     """Accelerated proximal gradient, until doubling the turns has added little to the gain."""
-    penalty, ridge = objective.penalty, lam * objective.penalty.l2
+    ridge = lam * penalty.l2
     diagonal = hessian.diagonal + ridge
     if penalty.kind == "group":  # a group shrinks as one
         diagonal = jnp.where(penalty.l1 > 0, diagonal.max(axis=0), diagonal)
 
     def times(step: Array) -> Array:
         product = hessian.times(step) + ridge * step
-        if updates is None:
-            return product
         along = matmul(updates, step.ravel()) * (1 - 2 * (jnp.arange(len(updates)) % 2)).astype(
             step.dtype
         )

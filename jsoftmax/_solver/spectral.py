@@ -2,56 +2,36 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float
 
 from jsoftmax._design import matmul
 from jsoftmax._objective import sum_classes
+from jsoftmax._solver.centred import Centred, Centres
 from jsoftmax._solver.plan import Plan
-from jsoftmax._solver.problem import DAMPING, Problem
+from jsoftmax._solver.problem import DAMPING
 from jsoftmax._solver.sampling import Sample
+from jsoftmax._solver.stand_ins import Seen
 
 # Each class has its own rows, and so its own flat directions, that a rough estimate cannot see.
 ROUGH_SLACK = 300.0
+_GOLDEN = 0.618034  # its multiples spread evenly between whole numbers
 
 
-class Spectral(NamedTuple):
-    """A symmetric `P` that scales each class along the basis, and evenly across the rest."""
-
-    basis: Float[Array, "d+1 r"]
-    along: Float[Array, "K r"]  # over and above `across`
-    across: Float[Array, "K d+1"]
-
-    @classmethod
-    def blank(cls, plan: Plan, width: int, dtype: jnp.dtype) -> Spectral:
-        shapes = (width, plan.rank), (plan.n_classes, plan.rank), (plan.n_classes, width)
-        return cls(*(jnp.zeros(shape, dtype) for shape in shapes))
-
-    def push(self, u: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
-        """`P u`."""
-        step = self.pull(u)
-        return step - sum_classes(step) / len(step)
-
-    def pull(self, gradient: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
-        """`Pᵀ g`, for a gradient that sums to zero over the classes."""
-        along = matmul(matmul(gradient, self.basis) * self.along, self.basis.T)
-        return along + gradient * self.across
-
-
-def spectral(plan: Plan, problem: Problem, error: Array, lam: Array) -> tuple[Spectral, Array]:
-    """The leading eigenvectors of the mean class's curvature, from a sample of rows.
+def spectral(plan: Plan, seen: Seen, centres: Centres, lam: Array) -> tuple[Centred, Array]:
+    """The leading eigenvectors of the spread that the classes share, from a sample of rows.
 
     Returns the preconditioner and the factor by which it may overstate the curvature.
     """
-    curvature = problem.objective.curvature(error)
-    mass = problem.objective.total(curvature)[:, None] + DAMPING
+    problem, curvature, mass = seen.problem, seen.curvature, centres.mass + DAMPING
+    design = problem.objective.design
     pooled = sum_classes(curvature) / mass.sum()
     total, size = plan.layout.total, -(-plan.sample // plan.layout.devices)
     index, stands_for = Sample.of(pooled * problem.leverage, size).draw(0, size)
-    rows = problem.objective.design.rows(index)[:, :-1]
+    # Each drawn row is measured from the centre of one class, in proportion to its curvature there.
+    ends = jnp.cumsum(curvature[:, index], axis=0)
+    owners = (ends < ends[-1] * (jnp.arange(size, dtype=ends.dtype) * _GOLDEN % 1)).sum(axis=0)
+    rows = (design.rows(index) - centres.means[owners])[:, :-1]
     weighted = rows * jnp.sqrt(pooled[index] * stands_for)[:, None]
 
     d = rows.shape[1]
@@ -70,10 +50,8 @@ def spectral(plan: Plan, problem: Problem, error: Array, lam: Array) -> tuple[Sp
 
     scales = (mass * values + lam) ** -0.5
     rest = scales.max(axis=1, keepdims=True)
-    preconditioner = Spectral(
-        basis=jnp.pad(matmul(basis, rotation), ((0, 1), (0, 0))),
-        along=scales - rest,
-        across=jnp.hstack([jnp.broadcast_to(rest, (len(mass), d)), mass**-0.5]),
-    )
+    basis = jnp.pad(matmul(basis, rotation), ((0, 1), (0, 0)))
+    across = jnp.hstack([jnp.broadcast_to(rest, (len(mass), d)), mass**-0.5])
+    preconditioner = Centred.of(basis, scales - rest, across, centres, design.scale[-1])
     resolved = (eps * values.max() < values.min() + lam / mass.max()) | (rows.dtype == jnp.float64)
     return preconditioner, jnp.where(resolved, ROUGH_SLACK, jnp.inf).astype(rows.dtype)

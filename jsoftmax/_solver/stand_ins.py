@@ -11,6 +11,7 @@ from jaxtyping import Float
 
 from jsoftmax._design import Dense, matmul
 from jsoftmax._objective import Objective
+from jsoftmax._solver.centred import Centres
 from jsoftmax._solver.line_search import Point
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.problem import Problem
@@ -31,11 +32,17 @@ class Seen(NamedTuple):
     def curvature(self) -> Float[Array, "K n"]:
         return self.problem.objective.curvature(self.error)
 
+    def centres(self) -> Centres:
+        design = self.problem.objective.design
+        return design.fold(lambda *block: (Centres.of(*block), None), self.curvature)[0]
 
-def stand_ins(plan: Plan, problem: Problem, point: Point) -> tuple[Seen, Problem | None]:
-    """The rows to build a preconditioner from, and the fewer on which to watch it go stale."""
+
+def stand_ins(plan: Plan, problem: Problem, point: Point) -> tuple[Seen, Centres, Problem | None]:
+    """The rows to build a preconditioner from, the classes' centres among all rows, and the fewer
+    rows on which to watch it go stale."""
     if point.error is not None:
-        return Seen(problem, point.error), None
+        seen = Seen(problem, point.error)
+        return seen, seen.centres(), None
     objective = problem.objective
     rarity = jnp.where(problem.shares > 0, problem.shares, 1) ** -0.75
 
@@ -44,11 +51,15 @@ def stand_ins(plan: Plan, problem: Problem, point: Point) -> tuple[Seen, Problem
         doubt = abs(error) if objective.y.ndim == 1 else abs(error) + objective.proba(error)
         return matmul(rarity, doubt)
 
-    if plan.pool < len(objective.weights):
-        needs = objective.each_row(lambda block: need(block, block.losses(point.theta)[1]))
-        problem = thinned(problem, needs, plan.pool)
-    pool = Seen.at(problem, point.theta)
-    return pool, thinned(problem, need(problem.objective, pool.error), plan.watch)
+    def survey(block: Objective) -> tuple[Centres, tuple[Array, Array]]:
+        error = block.losses(point.theta)[1]
+        return Centres.of(block.design, block.curvature(error)), (need(block, error), error)
+
+    centres, (needs, error) = objective.fold(survey)
+    pool = Seen(problem, error)
+    if plan.pool < len(needs):
+        pool = Seen.at(thinned(problem, needs, plan.pool), point.theta)
+    return pool, centres, thinned(problem, needs, plan.watch)
 
 
 def thinned(problem: Problem, need: Float[Array, " n"], size: int) -> Problem:

@@ -92,7 +92,7 @@ def next_phase(status: Any) -> Any:
 
 
 def method(plan: Plan) -> ModuleType:
-    """The module whose `empty_memory`, `foreseen_gain` and `step` suit the penalty."""
+    """The module whose `empty_memory` and `step` suit the penalty."""
     return smooth if plan.penalty == "l2" else proximal
 
 
@@ -103,11 +103,3 @@ def each_lane(function: Callable[..., Any], lam: Array) -> Callable[..., Any]:
 
 def select(condition: Array, yes: Any, no: Any) -> Any:
     return jax.tree.map(partial(jnp.where, condition), yes, no)
-
-
-def first_verdict(verdicts: dict[int, Array], otherwise: int) -> Array:
-    """The first status whose condition holds."""
-    status = jnp.int32(otherwise)
-    for code, holds in reversed(verdicts.items()):
-        status = jnp.where(holds, int(code), status)
-    return status

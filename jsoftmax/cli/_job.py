@@ -76,7 +76,8 @@ def load_alike(hosts: Hosts, source: Any, reading: dict[str, Any]) -> js.Dataset
     schema = replace(schema, n_features=width, integer_labels=integers)
     with hosts.together():
         if schema != data.schema:
-            data = js.load_dataset(source, **reading | {"categorical": (), "schema": schema})
+            reading = reading | {"categorical": (), "schema": schema}
+            data = js.load_dataset(source, **reading)
     return data
 
 

@@ -138,9 +138,9 @@ def fit_arguments(options: dict[str, Any], data: js.Dataset, hosts: Hosts | None
 
     arguments = options | {"X": data.X, "y": data.y, "sample_weight": data.sample_weight}
     with hosts.together() if hosts else nullcontext():
-        soft, arguments["offset"] = map(
-            read_array, (arguments.pop("soft_labels"), options["offset"])
-        )
+        soft = read_array(options["soft_labels"])
+        arguments["offset"] = read_array(options["offset"])
+    del arguments["soft_labels"]
     if soft is not None:
         arguments |= {"y": soft, "classes": hosts.union(data.y) if hosts else np.unique(data.y)}
     if arguments.pop("split_rows"):  # `data` holds this process's share already

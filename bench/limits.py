@@ -1,0 +1,79 @@
+"""What this machine allows, where a fit's time goes, and how often a learning curve compiles."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import jsoftmax as js
+from bench import data
+from bench.harness import apart
+
+
+def limit(only: str) -> None:
+    print("\n| MNIST, λ 0.0005, no intercept | Measured |\n| --- | ---: |")
+    for name, value in apart(_anatomy).items():
+        print(f"| {name} | {value} |")
+    print("\n| 30 row counts from 100 to 3,000 | Fits that compile |\n| --- | ---: |")
+    for d, K in (20, 3), (64, 10), (784, 10):
+        print(f"| {d} features, {K} classes | {apart(_compiling_fits, d, K)} |", flush=True)
+
+
+def _best(call: Callable[[], Any]) -> float:
+    import jax
+
+    seconds = []
+    for _ in range(8):
+        start = time.perf_counter()
+        jax.block_until_ready(call())
+        seconds.append(time.perf_counter() - start)
+    return min(seconds)
+
+
+def _anatomy() -> dict[str, str]:
+    import jax
+
+    X, y = data.load("MNIST")
+    (on_device, labels), square = jax.device_put((X, y)), jax.numpy.ones((2048, 2048))
+    product, options = jax.jit(jax.numpy.matmul), {"lam": 5e-4, "fit_intercept": False}
+    flops = 2 * 2048**3 / _best(lambda: product(square, square))
+    reading = min(_best(lambda: product(on_device, on_device[0])), _best(on_device.max))
+
+    def solved(max_iter: int) -> float:
+        return _best(
+            lambda: js.solve(on_device, labels, n_classes=10, max_iter=max_iter, **options)
+        )
+
+    # The first iterations take one pass each, and no preconditioner is built between them.
+    one, whole = solved(1), _best(lambda: js.fit(X, y, **options))
+    iteration, n_iter = (solved(4) - one) / 3, js.fit(X, y, **options).n_iter
+    arithmetic, passes = 4 * X.size * 10 / flops, (n_iter - 1) * iteration
+    return {
+        "A large float32 product": f"{flops / 1e9:.0f} GFLOP/s",
+        "Reading `X` from memory": f"{X.nbytes / reading / 1e9:.0f} GB/s",
+        "An iteration's two products at that rate": f"{arithmetic * 1e3:.1f} ms",
+        "Reading `X` once at that rate": f"{reading * 1e3:.1f} ms",
+        "One iteration": f"{iteration * 1e3:.1f} ms",
+        "Over the larger of the two limits": f"{iteration / max(arithmetic, reading):.1f}×",
+        "The whole fit": f"{whole * 1e3:.0f} ms",
+        "Moments, first preconditioner, first step and confirmation": f"{one / whole:.0%}",
+        f"The other {n_iter - 1} iterations": f"{passes / whole:.0%}",
+        "Later preconditioners, checks and host calls": f"{1 - (one + passes) / whole:.0%}",
+    }
+
+
+def _compiling_fits(d: int, n_classes: int) -> int:
+    import jax
+
+    X, y = data.synthetic(3000, d, n_classes)
+    compiling = set()
+    for n in np.linspace(100, 3000, 30).astype(int):
+
+        def listen(event: str, *_: Any, n: int = n, **__: Any) -> None:
+            compiling.update([n] * event.endswith("backend_compile_duration"))
+
+        jax.monitoring.register_event_duration_secs_listener(listen)
+        js.fit(X[:n], y[:n])
+        jax.monitoring.unregister_event_duration_listener(listen)
+    return len(compiling)

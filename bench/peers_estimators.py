@@ -1,0 +1,140 @@
+"""Peers with scikit-learn's interface, each at about the loosest tolerance that reaches the gap."""
+
+import os
+import warnings
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from bench.case import Case
+from bench.harness import Clock, on_gpu
+from bench.judge import GAP, Fit
+
+# A name that is not in `_PACKAGES` is a solver of scikit-learn.
+_FIRST_TOL = {
+    "newton-cg": 3e-5,
+    "newton-cholesky": 1e-3,
+    "lbfgs": 1e-5,
+    "saga": 1e-3,
+    "newton-cd": 1e-4,
+    "newton-cd-gram": 1e-4,
+    "intelex": 1e-5,
+    "cyanure": 1e-3,
+    "cuML": 1e-5,
+    "lbfgs on tensors": 1e-5,
+}
+_PACKAGES = {
+    "intelex": "sklearnex",
+    "cyanure": "cyanure",
+    "cuML": "cuml",
+    "lbfgs on tensors": "torch",
+}
+_LEAST_TOL = 1e-9
+
+
+def installed(name: str) -> bool:
+    if name.startswith("newton-cd"):
+        return tuple(map(int, version("scikit-learn").split(".")[:2])) >= (1, 10)
+    return name not in _PACKAGES or find_spec(_PACKAGES[name]) is not None
+
+
+def title(name: str) -> str:
+    return name if _PACKAGES.get(name, "torch") != "torch" else f"scikit-learn {name}"
+
+
+def as_fit(model: Any) -> Fit:
+    """An estimator's parameters, with two rows for two classes."""
+    parts = model.coef_, getattr(model, "intercept_", 0.0)
+    coef, intercept = (np.array(p.tolist() if hasattr(p, "tolist") else p) for p in parts)
+    if type(model).__module__.startswith("cyanure"):
+        coef, intercept = np.atleast_2d(coef.T), intercept.ravel()
+    if len(coef) == 1:
+        coef, intercept = np.vstack([-coef, coef]) / 2, np.hstack([-intercept, intercept]) / 2
+    return Fit(coef, intercept)
+
+
+def estimator(case: Case, name: str, **options: Any) -> Any:
+    """Set to the case's first λ."""
+    if name == "lbfgs on tensors":
+        os.environ["SCIPY_ARRAY_API"] = "1"
+    import sklearn
+    from sklearn.linear_model import LogisticRegression
+
+    options = {"max_iter": 100_000, "tol": _FIRST_TOL[name], **case.options, **options}
+    if name == "cyanure":
+        from cyanure.estimators import Classifier
+
+        loss = "multiclass-logistic" if case.rows[1].max() > 1 else "logistic"
+        model = Classifier(loss=loss, verbose=False, duality_gap_interval=2, **options)
+    elif name == "cuML":
+        import cuml
+
+        model = cuml.LogisticRegression(**options)
+    elif name == "intelex":
+        from sklearnex import linear_model
+
+        model = linear_model.LogisticRegression(**options)
+    else:
+        sklearn.set_config(array_api_dispatch=name == "lbfgs on tensors")
+        model = LogisticRegression(solver=name.split()[0], **options)
+    warnings.simplefilter("ignore")
+    _set_lam(model, case, case.lams[0])
+    return model
+
+
+def fit(clock: Clock, case: Case, name: str) -> None:
+    """Fits that miss the gap only find the tolerance; their time is not counted."""
+    model, rows, passed = estimator(case, name), _placed(case, name), 0.0
+    before = np.inf
+    for _ in range(12):
+        with clock.running():
+            model.fit(*rows)
+        seconds = clock.record(gap := case.gap(as_fit(model)))
+        if not gap <= GAP:
+            if gap == before and seconds > 1:  # stalled, and too slow to try on
+                break
+            model.tol, before = _tighter(model.tol, gap), gap
+        elif (passed := passed + seconds) > 1.5:
+            break
+        if model.tol < _LEAST_TOL:
+            break
+
+
+def path(clock: Clock, case: Case, name: str) -> None:
+    """Each λ starts from the last, and goes on from where it is if it falls short."""
+    model, rows, gaps = estimator(case, name, warm_start=True), _placed(case, name), []
+    for index, lam in enumerate(case.lams):
+        _set_lam(model, case, lam)
+        model.tol *= 2
+        while True:
+            with clock.running():
+                model.fit(*rows)
+            if (gap := case.gap(as_fit(model), index)) <= GAP or model.tol < _LEAST_TOL:
+                break
+            model.tol = _tighter(model.tol, gap)
+        gaps.append(gap)
+        if not gap <= GAP:
+            break
+    clock.record(max(gaps))
+
+
+def _set_lam(model: Any, case: Case, lam: float) -> None:
+    if hasattr(model, "lambda_1"):
+        model.lambda_1 = 1 / (case.strength(lam) * len(case.rows[1]))
+    else:
+        model.C = case.strength(lam)
+
+
+def _placed(case: Case, name: str) -> Any:
+    if name not in ("cuML", "lbfgs on tensors"):
+        return case.rows
+    import torch
+
+    return [torch.as_tensor(part, device="cuda" if on_gpu() else "cpu") for part in case.rows]
+
+
+def _tighter(tol: float, gap: float) -> float:
+    """The next tolerance to try. The gap goes about as its square."""
+    return tol * float(np.clip(np.nan_to_num(np.sqrt(GAP / 2 / gap)), 0.1, 0.6))

@@ -1,0 +1,47 @@
+"""Shares out the memory budget: first to `X`, or else streams it, and then to the plan."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from jsoftmax._host import budget
+from jsoftmax._host.footprint import best_plan, footprint, least_footprint
+from jsoftmax._solver.plan import Plan, Shape
+
+_MOST_FOR_X = 0.7  # of the budget
+
+
+class TooLarge(ValueError):
+    """No plan fits the memory budget."""
+
+
+class Allotment(NamedTuple):
+    """The budget of one device, for fits in one precision. Sizes are in bytes."""
+
+    shape: Shape
+    itemsize: int
+    budget: int
+    taken: int  # by the data and the results
+
+    def has_room_for(self, size: int) -> bool:
+        """Whether an `X` of this size would leave enough to work with."""
+        least = self.taken + self.itemsize * least_footprint(self.shape, 1)
+        return size <= max(0, min(self.budget - least, _MOST_FOR_X * self.budget))
+
+    def plan(self, lanes: int, hard: bool = False) -> Plan:
+        """The best plan that fits; a `TooLarge` if there is none."""
+        shape = self.shape
+        plan = best_plan(shape, lanes, (self.budget - self.taken) / self.itemsize, hard)
+        if plan is None:
+            needed = self.taken + self.itemsize * least_footprint(shape, lanes)
+            raise TooLarge(
+                f"{shape.d:,} features and {shape.n_classes:,} classes on these rows need "
+                f"{budget.as_text(needed)} on a device, but the memory budget is "
+                f"{budget.as_text(self.budget / 1.005)}"
+                + (f"; try a width below {lanes}" if lanes > 1 else "")
+            )
+        return plan if self.itemsize == 4 else plan._replace(layout=plan.layout.exact())
+
+    def spare(self, lanes: int) -> int:
+        """What is left over if this many lanes share the plan that one would get."""
+        return self.budget - self.taken - self.itemsize * footprint(self.shape, self.plan(1), lanes)
