@@ -7,7 +7,6 @@ import io
 import json
 import os
 import zipfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,7 +46,7 @@ class Checkpoint:
             **{name: getattr(data, name) for name in ("sample_weight", "offset", "penalty_factor")},
             "class_weight": data.class_weight,
             "schema": data.schema,
-            **{name: value for name, value in asdict(settings).items() if name != "memory"},
+            **{name: value for name, value in vars(settings).items() if name != "memory"},
             **extras,
         }
         digests = np.array(self._hosts.gather([_digest(part) for part in parts.values()]))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import warnings
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -87,7 +86,7 @@ def fit(
     with hosts.together():
         lams = np.array([as_non_negative(lam, "lam")])
         settings = Settings(fit_intercept, standardize, l1_ratio, group, tol, max_iter, memory)
-    hosts.agree(lam=lams[0], **asdict(settings))
+    hosts.agree(lam=lams[0], **vars(settings))
     data = TrainingSet.checked(
         X, y, sample_weight, class_weight, classes, offset, penalty_factor, schema, hosts
     )

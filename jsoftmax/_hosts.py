@@ -66,6 +66,8 @@ class Hosts:
 
     def union(self, labels: np.ndarray) -> np.ndarray:
         """The sorted labels that any process has."""
+        if not self.several:
+            return np.unique(labels)
         parts = [part for part in self.gather(np.unique(labels)) if len(part)]
         if len({part.dtype.kind in "US" for part in parts}) > 1:
             raise ValueError("the labels are text on some processes and numbers on others")

@@ -96,7 +96,8 @@ def encode(labels: np.ndarray, classes: np.ndarray, name: str = "y") -> np.ndarr
         )
     codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
     unknown = classes[codes] != labels
-    codes[unknown] = -1 - np.unique(labels[unknown], return_inverse=True)[1]
+    if unknown.any():
+        codes[unknown] = -1 - np.unique(labels[unknown], return_inverse=True)[1]
     return codes.astype(np.int32)
 
 

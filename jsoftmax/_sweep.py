@@ -6,7 +6,6 @@ import numbers
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any, Literal
 
 import numpy as np
@@ -110,7 +109,7 @@ def sweep(
         metric=scorer.name,
         width=width,
         checkpoint=checkpoint is not None,
-        **asdict(settings),
+        **vars(settings),
     )
     held_out = None if validation is None else as_validation_set(validation, data)
 

@@ -88,7 +88,7 @@ class TrainingSet:
             X, names = _as_training_features(X, schema)
             n, d = X.shape
             soft, weights = _labels.as_soft_labels(y, n), _inputs.as_weights(sample_weight, n)
-            if _inputs.is_sparse(X) or n * d <= _inputs.SMALL_ELEMENTS:
+            if _is_quick_to_scan(X, hosts):
                 _inputs.check_finite(X, "X", names)
             if soft is not None:
                 classes = _labels.name_columns(classes, soft.shape[1])
@@ -122,6 +122,11 @@ class TrainingSet:
         rest = class_weight, offset, factors, schema, hosts, n_rows
         return cls(X, codes, soft, classes, weights, *rest)
 
+    @property
+    def scanned(self) -> bool:
+        """Whether `X` is known to be finite."""
+        return _is_quick_to_scan(self.X, self.hosts)
+
     def check_features(self) -> None:
         """Name the first NaN or infinity in `X`, if there is one."""
         with self.hosts.together():
@@ -129,10 +134,11 @@ class TrainingSet:
 
     def sample(self, index: np.ndarray) -> Any:
         """A few rows of `X` on the host, finite and in float64."""
-        if _inputs.is_sparse(self.X):
-            return self.X[index].astype(np.float64)
-        rows = np.asarray(self.X[index], np.float64)
-        if self.hosts.max(not np.isfinite(rows).all()):
+        sparse, rows = _inputs.is_sparse(self.X), self.X[index]
+        rows = rows.astype(np.float64) if sparse else np.asarray(rows, np.float64)
+        if not self.scanned and self.hosts.max(
+            not np.isfinite(rows.data if sparse else rows).all()
+        ):
             self.check_features()
         return rows
 
@@ -153,6 +159,10 @@ class TrainingSet:
         if not (total := self.hosts.sum(weights.sum())):
             raise ValueError("no training row has any weight left after class_weight")
         return weights / total
+
+
+def _is_quick_to_scan(X: Any, hosts: Hosts) -> bool:
+    return not hosts.several and (_inputs.is_sparse(X) or X.size <= _inputs.SMALL_ELEMENTS)
 
 
 def _as_training_features(X: Any, schema: Schema | None) -> tuple[Any, tuple[str, ...] | None]:

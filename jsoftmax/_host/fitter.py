@@ -63,10 +63,8 @@ class Fitter:
         init = self._cold(len(lams)) if init is None else init
         values: list[list[float]] = [[] for _ in lams]
         while True:
-            state = self._run(lams, init, values, report, max_iter or self._settings.max_iter)
-            models = self._models(lams, state, values)
+            models = self._run(lams, init, values, report, max_iter or self._settings.max_iter)
             init = np.stack([stacked(model) for model in models])
-            del state  # before a stronger plan takes its memory
             if all(model.status in _FINAL for model in models) or not self._strengthen():
                 break
         if any(model.status == Status.INVALID for model in models):
@@ -118,7 +116,7 @@ class Fitter:
             self._devices, plan, X, terms
         )
         self._problem = problem if plan.in_span else problem.with_design(X=X)
-        if not np.isfinite(self._devices.fetch(problem.mean_square)).all():
+        if not data.scanned and not np.isfinite(self._devices.fetch(problem.mean_square)).all():
             data.check_features()
 
     def _run(
@@ -128,7 +126,7 @@ class Fitter:
         values: list[list[float]],
         report: Report,
         max_iter: int,
-    ) -> State:
+    ) -> list[Model]:
         """Run the loop until all lanes end; add each iteration's objective to `values`."""
         plan, devices, lanes = self._plan, self._devices, len(lams)
         left = min(max_iter - max(map(len, values)), 2**30)
@@ -142,30 +140,36 @@ class Fitter:
 
         seen = np.zeros(lanes, int)
         while True:
-            state, self._preconditioner = programs.advance(
-                devices, plan, self._problem, limits, state, self._preconditioner, most
+            state, self._preconditioner, theta = programs.advance(
+                devices,
+                plan,
+                self._problem,
+                self._coordinates,
+                limits,
+                state,
+                self._preconditioner,
+                most,
             )
+            models = partial(self._models, lams, state, theta, values)
             n_iter, ring = self._read(state.n_iter), self._read(state.values).reshape(lanes, -1)
             for i in range(lanes):
                 values[i] += ring[i].take(range(seen[i], n_iter[i]), mode="wrap").tolist()
             seen = n_iter
             if next_phase(self._read(state.status)) == FINISHED or self._out_of_depth(state):
-                return state
+                return models()
             gap = float(self._read(state.gap).max())
-            report(Progress(max(map(len, values)), gap, partial(self._models, lams, state, values)))
+            report(Progress(max(map(len, values)), gap, models))
 
     def _read(self, array: jax.Array) -> np.ndarray:
         """A copy, since the next call takes the state's memory."""
         return np.array(self._devices.fetch(array), ndmin=1)
 
-    def _models(self, lams: np.ndarray, state: State, values: list[list[float]]) -> list[Model]:
+    def _models(
+        self, lams: np.ndarray, state: State, found: jax.Array, values: list[list[float]]
+    ) -> list[Model]:
         """A lane that has not ended has the status `PRECISION`, since a stronger try may follow."""
-        point = state.point
-        found = programs.finish(
-            self._devices, self._plan, self._coordinates, state.lam, point.theta
-        )
         theta = np.array(self._devices.fetch(found), ndmin=3, copy=None)
-        status, objective = self._read(state.status), self._read(point.value)
+        status, objective = self._read(state.status), self._read(state.point.value)
         return [
             Model(
                 coef=theta[i, :, :-1].copy(),
@@ -192,7 +196,9 @@ class Fitter:
         if not (blind or n_iter > _PATIENCE) or not self._stronger():
             return False
         hard = self._placed.allotment(self._dtype).plan(self._lanes, hard=True)
-        affordable = _PATIENCE + 3 * hard.refresh_cost / self._plan.step_cost
+        affordable = (
+            _PATIENCE + 2 * self._plan.light_steps + 3 * hard.refresh_cost / self._plan.step_cost
+        )
         return bool(blind or (hard != self._plan and n_iter > affordable))
 
     def _stronger(self) -> tuple[type, Plan] | None:

@@ -18,7 +18,7 @@ def footprint(shape: Shape, plan: Plan, lanes: int) -> int:
     n, K = shape.n, shape.n_classes
     width = (n if plan.in_span else shape.d) + 1
     rows = 20 * n + 6 * n * shape.d * plan.in_span
-    parameters = lanes * K * (width * (48 if plan.penalty == "l2" else 96) + 8 * shape.d)
+    parameters = lanes * K * (width * (56 if plan.penalty == "l2" else 96) + 8 * shape.d)
     columns = 64 * width if shape.stored else width * (192 + 4 * (plan.layout.block or n))
     block = (n if plan.layout.at_once else plan.layout.block or n) * 6 * K * lanes
     if plan.watch:

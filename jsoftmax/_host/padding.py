@@ -9,19 +9,18 @@ import numpy as np
 from jsoftmax._inputs import SMALL_ELEMENTS
 from jsoftmax.io._memory import aligned_empty
 
-_MOST_DOUBLED_ROWS = 4096
+_BUCKETS = 256, 512, 1024, 1536, 2304, 3456
 _CHEAP_WORK = 2**26
 
 
 def padded_rows(n: int, d: int, n_classes: int) -> int:
-    """A power of two where twice the rows cost little; else within an eighth, or as it is."""
+    """One of a few sizes where the extra rows cost little; else within an eighth, or as it is."""
     if n * d > SMALL_ELEMENTS:
         return n
-    octave = max(128, 1 << (n - 1).bit_length())
-    wide = d > 1.25 * n and octave > 512  # the work then grows with the cube of the rows
-    if octave <= _MOST_DOUBLED_ROWS and octave * d * n_classes <= _CHEAP_WORK and not wide:
-        return octave
-    step = max(8, octave // 16)
+    bucket = next((rows for rows in _BUCKETS if rows >= n), 0)
+    if bucket and bucket * d * n_classes <= _CHEAP_WORK and d <= 2048:
+        return bucket
+    step = max(8, (1 << (n - 1).bit_length()) // 16)
     return -(-n // step) * step
 
 

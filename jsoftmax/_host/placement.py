@@ -20,7 +20,7 @@ from jsoftmax._solver.plan import Shape
 from jsoftmax._training import Settings, TrainingSet, penalty_kind
 from jsoftmax.io._memory import ALIGNMENT
 
-_TINY_WORK = 2**20  # rows times features times classes, up to which nobody asks what memory is free
+_TINY_WORK = 2**20  # rows times features times classes
 
 
 class Placed:
@@ -52,10 +52,11 @@ class Placed:
         )
         # The host keeps a model for each λ and fold, in the same memory if the device is a CPU.
         self._models = 8 * len(lams) * paths * K * d // len(local) * (self.shape.processor == "cpu")
+        self._tiny = rows * d * K <= _TINY_WORK and stored is None
         if settings.memory is not None:
             self._budget = budget.as_bytes(settings.memory)
         else:
-            self._budget = 2**40 if rows * d * K <= _TINY_WORK else budget.free_memory(local)
+            self._budget = 2**40 if self._tiny else budget.free_memory(local)
         self._budget = int(-hosts.max(-self._budget))
         self._allotments: dict[type, Allotment] = {}
         self._held: tuple[tuple[np.dtype, bool], Matrix] | None = None
@@ -80,7 +81,10 @@ class Placed:
         form = self._stored_type(dtype), self.allotment(dtype).shape.streamed
         if self._held is None or self._held[0] != form:
             self._held = None  # first, so that there are never two
-            self._held = form, self.devices.join(self._parts(*form))
+            parts = self._parts(*form)
+            # A tiny array is passed as it is: `device_put` takes longer than its products do.
+            tiny = self._tiny and self._data.hosts.mesh is None and not self.devices.mesh
+            self._held = form, parts[0] if tiny else self.devices.join(parts)
         return self._held[1]
 
     def by_row(self, values: np.ndarray, dtype: type) -> Any:
@@ -102,9 +106,9 @@ class Placed:
         without = Allotment(shape, itemsize, self._budget, taken)
         # A file that is larger than the budget is streamed even where it could be shared.
         streamed = on_host and not without.has_room_for(size if _is_mapped(data.X) else copied)
-        streamed, copied = map(int, data.hosts.max([streamed, copied]))
+        streamed, copied = data.hosts.max([streamed, copied])
         shape = shape._replace(streamed=bool(streamed), working_type=stored == dtype)
-        return without._replace(shape=shape, taken=taken + copied * (not streamed))
+        return without._replace(shape=shape, taken=taken + int(copied) * (not streamed))
 
     def _stored_type(self, dtype: type) -> np.dtype:
         """A narrow type stays narrow, unless the array is small."""

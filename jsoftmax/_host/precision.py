@@ -7,7 +7,7 @@ import numpy as np
 from jsoftmax._inputs import is_sparse
 from jsoftmax._training import TrainingSet
 
-_SMALL_ELEMENTS = 2**19  # up to here, float64 costs little and spares a second compilation
+_SMALL_ELEMENTS = 2**14  # up to here, float64 costs little and spares a second compilation
 
 
 def needs_float64(data: TrainingSet, elements: int, tol: float, lams: np.ndarray) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -15,11 +17,9 @@ from jsoftmax._solver import problem as problems
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Coordinates, Problem, Terms
-from jsoftmax._solver.state import State, cold_theta, each_lane, new_state
+from jsoftmax._solver.state import Limits, State, cold_theta, each_lane, new_state
 
 jax.tree_util.register_static(Metric)
-
-advance = compiled(loop.advance, donated=(2, 3))
 
 
 @compiled
@@ -41,10 +41,20 @@ def start(plan: Plan, problem: Problem, coordinates: Coordinates, lam: Array, in
     return new_state(plan, problem, lam, theta)
 
 
-@compiled
-def finish(plan: Plan, coordinates: Coordinates, lam: Array, theta: Array) -> Array:
-    """The parameters in the original units, worked out in float64."""
-    return each_lane(coordinates.to_original, lam)(theta.astype(jnp.float64))
+@partial(compiled, donated=(3, 4))
+def advance(
+    plan: Plan,
+    problem: Problem,
+    coordinates: Coordinates,
+    limits: Limits,
+    state: State,
+    pre: Preconditioner,
+    most: Array,
+) -> tuple[State, Preconditioner, Array]:
+    """`loop.advance`, with the parameters in the original units, worked out in float64."""
+    state, pre = loop.advance(plan, problem, limits, state, pre, most)
+    theta = each_lane(coordinates.to_original, state.lam)(state.point.theta.astype(jnp.float64))
+    return state, pre, theta
 
 
 @compiled

@@ -61,6 +61,11 @@ class Centred(NamedTuple):
         last = jnp.arange(b.shape[1]) == b.shape[1] - 1
         return cls(basis, along, across, jnp.where(ones > 0, last, b / (root * (root + 1))), b)
 
+    @property
+    def n_rows(self) -> int:
+        """Of `u`."""
+        return len(self.across)
+
     def push(self, u: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
         """`P u`."""
         step = self._scaled(u - self.a * (self.b * u).sum(axis=1, keepdims=True))

@@ -30,6 +30,11 @@ class Factored(NamedTuple):
             jnp.zeros((count, plan.n_classes), dtype), jnp.zeros((plan.rank, size, size), dtype)
         )
 
+    @property
+    def n_rows(self) -> int:
+        """Of `u`."""
+        return len(self.directions)
+
     def push(self, u: Float[Array, "F d+1"]) -> Float[Array, "K d+1"]:
         """`P u`."""
         step = matmul(u.reshape(len(self.factors), 1, -1), self.factors).reshape(u.shape)

@@ -60,7 +60,9 @@ def optimum_tangent(
     _, hessian = jax.linearize(lambda theta: evaluate(theta, {}).gradient, theta)
 
     blank = Preconditioner.blank(plan, problem)
-    matrix = blank.rebuilt(plan, problem, lax.stop_gradient(point), lam, jnp.int32(4)).matrix
+    matrix = blank.rebuilt(
+        plan, problem, lax.stop_gradient(point), lam, jnp.int32(4), jnp.bool_(False)
+    ).matrix
     tol = float(jnp.finfo(lam.dtype).eps) ** 0.6
 
     def invert(product: Callable[[Array], Array], vector: Array) -> Array:

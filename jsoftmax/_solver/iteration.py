@@ -22,6 +22,7 @@ from jsoftmax._solver.state import (
 from jsoftmax._status import Status
 
 _DRIFT = 0.15  # a preconditioner is not worth rebuilding for less
+_LIGHT_PATIENCE = 8
 _MOST_STRIKES = 3
 
 
@@ -57,12 +58,14 @@ def iterate(
     # Rebuild once this preconditioner has had its turn, if the iterations that lie ahead at the
     # present rate would cost more than a new one.
     patience = plan.refresh_cost / (plan.step_cost * (1 + (lanes - 1) / 2))
+    patience = jnp.where(pre.is_light, _LIGHT_PATIENCE, patience).astype(gain.dtype)
     first_gain = jnp.where(age == 1, gain, state.first_gain)
     rate = jnp.log(first_gain / gain) / age.astype(gain.dtype)
     slow = jnp.log(gap / limits.target) > (patience + 4) * rate
     moved = (pre.drift(seen) > _DRIFT) | (slack > 100 * pre.slack)
-    stale = (age >= max(2, round(0.7 * patience))) & slow & moved
-    stale |= age >= round(4 * patience) + 20 + n_iter // 2
+    stale = (age >= jnp.maximum(2, 0.7 * patience - 0.5)) & slow & moved
+    stale |= age >= 4 * patience + 20 + n_iter // 2
+    stale |= pre.is_light & (n_iter >= 2 * plan.light_steps)
 
     checksum = point.value + next_gain + problem.objective.total(problem.leverage)
     verdicts = {

@@ -70,13 +70,14 @@ def _refresh(
         rank = jnp.cumsum(going)
         lane = jnp.argmax(2 * rank > rank[-1])
         lam, point = jax.tree.map(lambda lanes: lanes[lane], (lam, point))
-    new = old.rebuilt(plan, problem, point, lam, rebuilds.max())
+    easy = ((state.n_iter < 2 * plan.light_steps) & (state.strikes == 0)).all()
+    new = old.rebuilt(plan, problem, point, lam, rebuilds.max(), easy)
     empty = each_lane(lambda gradient: method(plan).empty_memory(new.matrix, gradient), state.lam)
     state = state._replace(
         memory=empty(state.point.gradient),
         status=jnp.where(going, DESCENDING, state.status),
         age=jnp.zeros_like(state.age),
-        rebuilds=rebuilds + 1,
+        rebuilds=jnp.where(new.is_light, 0, rebuilds + 1),
     )
     return state, new
 

@@ -10,12 +10,14 @@ from jsoftmax._penalty import Kind
 
 MOST_ALLOWANCE = 2**27
 _MOST_SPAN_ROWS = 2048
+_CHEAP_SPAN_ROWS = 256
 _CHEAP_FULL_PARAMETERS = 128
 _MOST_FULL_PARAMETERS = 4096
 _CHEAP_BLOCK_ELEMENTS = 2**23
 _MANY_CLASSES = 100
 _MOST_RANK = 2048
 _CACHED_ELEMENTS = 2**22  # what a CPU keeps near between the two products
+_CACHED_STEP = 2e8  # a step this cheap runs from the cache, at twice the speed
 _CHEAP_ERRORS = 2**21
 
 # "tensor" is a GPU with bfloat16 matrix units.
@@ -57,6 +59,7 @@ class Plan(NamedTuple):
     layout: Layout
     pool: int  # each device's rows that a preconditioner is built from
     watch: int  # those on which it is watched; 0 if every row's error is kept
+    light_steps: int  # with a diagonal that cost as much as a fit without; 0 to have none
     kind: Literal["full", "blocks", "spectral", "diagonal"]  # this and the rest as in `Curvature`
     rank: int
     sample: int
@@ -73,12 +76,16 @@ def make_plan(shape: Shape, hard: bool = False, allowance: int = MOST_ALLOWANCE)
     n, d, K = shape[:3]
     in_span = (
         _rotatable(shape)
-        and n <= _MOST_SPAN_ROWS
+        and n <= (_MOST_SPAN_ROWS if hard else min(_CHEAP_SPAN_ROWS, d / 8))
         and 1.25 * n < d <= allowance / n
         and not (shape.whole or shape.streamed or shape.devices > 1)
     )
     d = n if in_span else d
     curvature = _curvature(shape._replace(d=d), hard, allowance)
+
+    light_steps = 0
+    if _rotatable(shape) and not (hard or shape.whole):
+        light_steps = _light_steps(shape._replace(d=d), curvature)
 
     block, pool, watch = n, n, 0
     if shape.stored is None and not shape.whole:
@@ -97,20 +104,32 @@ def make_plan(shape: Shape, hard: bool = False, allowance: int = MOST_ALLOWANCE)
     at_once = shape.working_type and shape.processor == "cpu" and K <= 16 < d / 16
     quick = shape.processor == "tensor" and shape.penalty == "l2"
     layout = Layout(block, shape.devices, at_once and block < n and not watch, quick)
-    return Plan(K, shape.penalty, in_span, layout, pool, watch, *curvature)
+    return Plan(K, shape.penalty, in_span, layout, pool, watch, light_steps, *curvature)
 
 
 def _rotatable(shape: Shape) -> bool:
     return shape.penalty == "l2" and shape.even and shape.stored is None
 
 
+def _light_steps(shape: Shape, curvature: Curvature) -> int:
+    step = _step_cost(shape)
+    refresh = curvature.refresh_cost / step * (2 if step < _CACHED_STEP else 1)
+    if curvature.kind == "spectral" and curvature.rank < shape.d:  # it saves fewer iterations
+        return round(40 + refresh)
+    return round(12 + 0.9 * refresh) if refresh >= 10 else 0
+
+
+def _step_cost(shape: Shape) -> float:
+    """Few classes leave the products bound by memory. The other terms are the work on the logits,
+    on the history, and the fixed cost of a step."""
+    n, d, K, stored = shape[:4]
+    cells = n * (d + 1) if stored is None else 40 * stored
+    return 2 * cells * max(K, 28) + 1200 * n * K + 4000 * K * (d + 1) + 2e7
+
+
 def _curvature(shape: Shape, hard: bool, allowance: int) -> Curvature:
     n, d, K, stored = shape.n * shape.devices, shape.d, shape.n_classes, shape.stored
-    smooth, width = shape.penalty == "l2", d + 1
-    cells = shape.n * width if stored is None else 40 * stored
-    # Few classes leave the products bound by memory. The other terms are the work on the logits,
-    # on the history, and the fixed cost of a step.
-    step = 2 * cells * max(K, 28) + 1200 * shape.n * K + 4000 * K * width + 2e7
+    smooth, width, step = shape.penalty == "l2", d + 1, _step_cost(shape)
 
     size = K * width
     uses = 40 if smooth else 600  # a proximal step multiplies by the curvature dozens of times
@@ -123,7 +142,7 @@ def _curvature(shape: Shape, hard: bool, allowance: int) -> Curvature:
     blocks = K if not smooth else 1 if K == 2 else K + (K + 4) // 8
     elements = blocks * width**2
     gathering = 2e4 * blocks * (stored or 0)  # each block's rows take a pass over the non-zeros
-    cheap = elements <= max(_CHEAP_BLOCK_ELEMENTS, 6 * cells if stored is None else 0)
+    cheap = elements <= max(_CHEAP_BLOCK_ELEMENTS, 6 * n * width if stored is None else 0)
     cheap = cheap and gathering <= 50 * step
     cheap = cheap and not (
         _rotatable(shape) and K >= _MANY_CLASSES and elements > _CHEAP_BLOCK_ELEMENTS
@@ -139,5 +158,5 @@ def _curvature(shape: Shape, hard: bool, allowance: int) -> Curvature:
         return Curvature("diagonal", 0, n, step, 8 * step)
     rank = d if 2 * rank > d else rank
     sample = min(n, 8 * rank, max(allowance // d, 2 * rank))
-    cost = 4 * sample * d * rank + 80 * d * rank**2 + 6e4 * rank**2 + 3 * step
+    cost = 4 * sample * d * rank + 80 * d * rank**2 + 6e4 * rank**2 + step
     return Curvature("spectral", rank, sample, step + 4 * K * d * rank, cost)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Float
 
-from jsoftmax._solver.centred import Centred
+from jsoftmax._solver.centred import Centred, Centres
 from jsoftmax._solver.diagonal import diagonal
+from jsoftmax._solver.either import LIGHT_SLACK, Either, light_will_do
 from jsoftmax._solver.factored import Factored, blocks, full
 from jsoftmax._solver.hessian import Hessian
 from jsoftmax._solver.line_search import Point
@@ -40,6 +42,8 @@ class Preconditioner(NamedTuple):
             matrix = Hessian.blank(plan, width, dtype)
         elif plan.kind in ("full", "blocks"):
             matrix = Factored.blank(plan, width, dtype)
+        if plan.light_steps:
+            matrix = Either(jnp.bool_(True), Centred.blank(plan.n_classes, width, 0, dtype), matrix)
         watched = None
         if plan.watch:
             shapes = jax.eval_shape(lambda: thinned(problem, problem.leverage, plan.watch))
@@ -52,28 +56,27 @@ class Preconditioner(NamedTuple):
             slack=jnp.full((), jnp.inf, dtype),
         )
 
+    @property
+    def is_light(self) -> Array | bool:
+        return isinstance(self.matrix, Either) and self.matrix.is_light
+
     def rebuilt(
-        self, plan: Plan, problem: Problem, point: Point, lam: Array, rebuilds: Array
+        self, plan: Plan, problem: Problem, point: Point, lam: Array, rebuilds: Array, easy: Array
     ) -> Preconditioner:
-        """Build anew at this point. A fit that keeps asking gets ever larger samples."""
+        """Build anew at this point. A light one is kept while the fit is `easy`."""
         pool, centres, watched = stand_ins(plan, problem, point)
-        problem, error = pool
-        size = plan.sample * 2 ** jnp.clip(rebuilds - 3, 0, 12).astype(lam.dtype)
-        matrix: Any
-        slack = jnp.full_like(lam, ROUGH_SLACK if plan.kind == "diagonal" else _KINK_SLACK)
-        if plan.penalty != "l2":
-            matrix = self.matrix.rebuilt(plan, problem, error, size)
-        elif plan.kind == "diagonal":
-            matrix = diagonal(pool, lam)
-        elif plan.kind == "spectral":
-            matrix, slack = spectral(plan, pool, centres, lam)
-        elif plan.kind == "full":
-            matrix, slack = full(plan, problem, error, lam, size)
+        build = partial(_strong, plan, pool, centres, lam, rebuilds)
+        if isinstance(self.matrix, Either):
+            light = self.is_light & easy & light_will_do(plan, problem, lam)
+            # A loop of one turn or none, since a `cond` would copy the old matrix.
+            _, strong, slack = lax.while_loop(
+                lambda carry: carry[0],
+                lambda carry: (False, *build(carry[1])),
+                (~light, self.matrix.strong, jnp.full_like(lam, LIGHT_SLACK)),
+            )
+            matrix = Either(light, diagonal(pool, centres, lam), strong)
         else:
-            proba = problem.objective.proba(error)
-            spread = plan.layout.largest(abs(proba - proba[:, :1]).max())
-            alike = (rebuilds == 0) & (spread < 1e-5) & (plan.rank > 1)
-            matrix, slack = blocks(plan, problem, error, lam, size, alike, self.matrix)
+            matrix, slack = build(self.matrix)
         new = Preconditioner(matrix, watched, self.curvature, lam, slack)
         return new._replace(curvature=new.see(problem, point).curvature)
 
@@ -101,3 +104,27 @@ class Preconditioner(NamedTuple):
         lost = objective.total(jnp.maximum(self.curvature - 3 * seen.curvature, 0) * norms).max()
         hidden = jnp.where(lost > 0, lost / (lam * objective.penalty.convexity), 0)
         return self.slack * (jnp.fmax(self.lam / lam, 1) + hidden)
+
+
+def _strong(
+    plan: Plan, pool: Seen, centres: Centres, lam: Array, rebuilds: Array, old: Any
+) -> tuple[Any, Array]:
+    """The plan's matrix and its slack. A fit that keeps asking gets ever larger samples."""
+    (problem, error), size = (
+        pool,
+        plan.sample * 2 ** jnp.clip(rebuilds - 3, 0, 12).astype(lam.dtype),
+    )
+    if plan.penalty != "l2":
+        return old.rebuilt(plan, problem, error, size), jnp.full_like(
+            lam, ROUGH_SLACK if plan.kind == "diagonal" else _KINK_SLACK
+        )
+    if plan.kind == "diagonal":
+        return diagonal(pool, centres, lam), jnp.full_like(lam, ROUGH_SLACK)
+    if plan.kind == "spectral":
+        return spectral(plan, pool, centres, lam)
+    if plan.kind == "full":
+        return full(plan, problem, error, lam, size)
+    proba = problem.objective.proba(error)
+    spread = plan.layout.largest(abs(proba - proba[:, :1]).max())
+    alike = (rebuilds == 0) & (spread < 1e-5) & (plan.rank > 1)
+    return blocks(plan, problem, error, lam, size, alike, old)

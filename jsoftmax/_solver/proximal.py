@@ -14,6 +14,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from jsoftmax._design import matmul
+from jsoftmax._objective import sum_classes
 from jsoftmax._penalty import Penalty
 from jsoftmax._solver.hessian import Hessian
 from jsoftmax._solver.line_search import Evaluate, Point, backtrack
@@ -85,6 +86,8 @@ def _minimise_model(
 ) -> _Iterate:
     """Accelerated proximal gradient, until doubling the turns has added little to the gain."""
     ridge = lam * penalty.l2
+    # The loss's gradient sums to zero over the classes. What rounding adds would gain without end.
+    gradient = point.gradient - hessian.shares * sum_classes(point.gradient - ridge * point.theta)
     diagonal = hessian.diagonal + ridge
     if penalty.kind == "group":  # a group shrinks as one
         diagonal = jnp.where(penalty.l1 > 0, diagonal.max(axis=0), diagonal)
@@ -103,10 +106,10 @@ def _minimise_model(
         )
         length = 1 / (inner.stiffness * diagonal)
         step = penalty.shrink(
-            point.theta, ahead - length * (point.gradient + ahead_product), lam * length
+            point.theta, ahead - length * (gradient + ahead_product), lam * length
         )
         product = times(step)
-        gain = -(step * (point.gradient + product / 2)).sum() - lam * penalty.growth(
+        gain = -(step * (gradient + product / 2)).sum() - lam * penalty.growth(
             point.theta, step
         )
 
