@@ -115,7 +115,7 @@ def _strong(
         plan.sample * 2 ** jnp.clip(rebuilds - 3, 0, 12).astype(lam.dtype),
     )
     if plan.penalty != "l2":
-        return old.rebuilt(plan, problem, error, size), jnp.full_like(
+        return old.rebuilt(plan, pool, centres, size), jnp.full_like(
             lam, ROUGH_SLACK if plan.kind == "diagonal" else _KINK_SLACK
         )
     if plan.kind == "diagonal":
