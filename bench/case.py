@@ -1,7 +1,7 @@
 """A problem that all contenders solve, with the least objectives that they are judged by."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +40,11 @@ class Case:
 
     def solved(self) -> Self:
         """With the least objectives, from fits to a hundredth of the gap."""
-        models = js.sweep(*self.rows, self.lams, tol=1e-8, **self.options).models
+        fit = partial(js.fit, *self.rows, self.lams[0], **self.options)
+        if len(self.lams) == 1:
+            models = [fit(init=fit(), tol=1e-8)]
+        else:
+            models = js.sweep(*self.rows, self.lams, tol=1e-8, **self.options).models
         least = [model.objective for model in models]
         for index in self.judged:
             least[index] = self.objective(models[index], self.lams[index])

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from bench.harness import Timing, measure
+from bench.judge import GAP
 
 HEADER = """\
 | Case | Interface | First, s | Later, s | Gap | MB | Fastest peer | s | MB | Lead |
@@ -32,7 +33,7 @@ class Contest:
 
     def ours(self, name: str, contender: Callable[..., None], *args: Any) -> None:
         self._ours[name] = self._logged(name, measure(contender, *args))
-        if not self._ours[name].passed:
+        if not all(gap <= GAP for _, gap, _ in self._ours[name].calls):
             misses.append(f"{self._title}: {name}")
 
     def peer(self, name: str, contender: Callable[..., None], *args: Any, extra: float = 0) -> None:

@@ -43,6 +43,8 @@ def whiten(matrix: Float[Array, "m m"]) -> tuple[Float[Array, "m m"], Float[Arra
 
 def _inverse_cholesky(matrix: Array) -> Array:
     size = len(matrix)
+    if size <= _PANEL:
+        return _by_lapack(matrix)
     parts = 1 << ((size - 1) // _MOST_FOR_PANELS).bit_length()
     panels = -(-size // (parts * _PANEL))
     width = -(-size // (parts * panels))
@@ -76,14 +78,15 @@ def _by_panels(matrix: Array, width: int) -> Array:
         rows = lax.dynamic_slice_in_dim(matrix, i * width, width)
         lower = matmul(rows, factor.T)
         corner = lax.dynamic_slice_in_dim(rows, i * width, width, axis=1) - matmul(lower, lower.T)
-        corner = lax.linalg.triangular_solve(
-            lax.linalg.cholesky(corner, symmetrize_input=False),
-            jnp.eye(width, dtype=matrix.dtype),
-            left_side=True,
-            lower=True,
-        )
+        corner = _by_lapack(corner)
         rows = -matmul(matmul(corner, lower), factor)
         rows = lax.dynamic_update_slice_in_dim(rows, corner, i * width, axis=1)
         return lax.dynamic_update_slice_in_dim(factor, rows, i * width, axis=0)
 
     return lax.fori_loop(0, len(matrix) // width, add_panel, jnp.zeros_like(matrix))
+
+
+def _by_lapack(matrix: Array) -> Array:
+    lower = lax.linalg.cholesky(matrix, symmetrize_input=False)
+    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
+    return lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)

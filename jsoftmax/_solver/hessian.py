@@ -23,7 +23,9 @@ class Hessian(NamedTuple):
     diagonal: Float[Array, "K d+1"]
     shares: Float[Array, "K d+1"]  # of each class in the sum of the diagonals
     blocks: Float[Array, "groups m m"] | None
-    centres: Float[Array, "K d+1"] | None  # without blocks: each class's, times the root of its mass
+    centres: (
+        Float[Array, "K d+1"] | None
+    )  # without blocks: each class's, times the root of its mass
 
     @classmethod
     def blank(cls, plan: Plan, width: int, dtype: jnp.dtype) -> Hessian:

@@ -109,9 +109,7 @@ def _minimise_model(
             point.theta, ahead - length * (gradient + ahead_product), lam * length
         )
         product = times(step)
-        gain = -(step * (gradient + product / 2)).sum() - lam * penalty.growth(
-            point.theta, step
-        )
+        gain = -(step * (gradient + product / 2)).sum() - lam * penalty.growth(point.theta, step)
 
         moved = step - ahead
         met = (moved * (product - ahead_product)).sum() / (moved**2 * diagonal).sum()

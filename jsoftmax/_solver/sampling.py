@@ -15,6 +15,7 @@ from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.problem import DAMPING, Problem
 
 _CHUNK = 1024
+_FEW_ROWS = 1024  # taking them all is quicker than drawing some, and compiles faster
 
 
 class Sample(NamedTuple):
@@ -94,6 +95,9 @@ def _gram(
 ) -> Array:
     """Each device draws its share of the sample, and only the sums are exchanged."""
     layout = plan.layout
+    if len(importance) * layout.devices <= min(plan.sample, _FEW_ROWS):
+        block = rows(jnp.arange(len(importance)))
+        return layout.total(matmul(block.T, block))
     if layout.devices > 1:
         size = jnp.fmax(size * importance.sum() / layout.total(importance.sum()), 16)
     usual = -(-plan.sample // layout.devices)
