@@ -49,7 +49,7 @@ def _cut_off(clock: Clock, case: Case, name: str) -> None:
     for count in _ITERATIONS[name]:
         model = None if ours else peers_estimators.estimator(case, name, max_iter=count, tol=1e-12)
         with clock.running():
-            found = model.fit(X, y) if model else js.fit(X, y, case.lams[0], max_iter=count)
+            found = model.fit(X, y) if not ours else js.fit(X, y, case.lams[0], max_iter=count)
         clock.record(gap := case.gap(found if ours else peers_estimators.as_fit(found)))
         if gap <= GAP and not ours:
             break

@@ -60,10 +60,12 @@ def add_peers(contest: Contest, case: Case, names: Iterable[str]) -> None:
             contest.peer("jaxopt LBFGS", peers_lbfgs.in_jaxopt, case, extra=3)
         elif name == "PyTorch":
             if find_spec("torch"):
-                contest.peer("PyTorch LBFGS", peers_lbfgs.in_torch, case)
+                contest.peer("PyTorch LBFGS", peers_lbfgs.in_torch, case, extra=1.5)
         elif peers_estimators.installed(name):
             run = peers_estimators.fit if len(case.lams) == 1 else peers_estimators.path
-            contest.peer(peers_estimators.title(name), run, case, name)
+            contest.peer(
+                peers_estimators.title(name), run, case, name, extra=3 * ("tensors" in name)
+            )
 
 
 def fit(only: str) -> None:

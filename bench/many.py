@@ -117,6 +117,6 @@ def _looped(clock: Clock, exact: list[js.Model], solver: str | None, tol: float)
     model = peers_estimators.estimator(case, solver, tol=tol) if solver else None
 
     def fit(X: np.ndarray, y: np.ndarray) -> Any:
-        return Fit(model.fit(X, y).coef_, model.intercept_) if model else js.fit(X, y, _STACK_LAM)
+        return Fit(model.fit(X, y).coef_, model.intercept_) if solver else js.fit(X, y, _STACK_LAM)
 
     clock.repeat(lambda: [fit(*rows) for rows in stack], lambda found: _worst_gap(found, exact))

@@ -14,8 +14,9 @@ import numpy as np
 
 from jsoftmax._inputs import is_sparse
 from jsoftmax._model import Model
+from jsoftmax._settings import Settings
 from jsoftmax._storage import DAMAGE, read_model, write_model
-from jsoftmax._training import Settings, TrainingSet
+from jsoftmax._training import TrainingSet
 from jsoftmax.io._atomic import atomic_write, check_writable
 
 _SUFFIX = ".checkpoint"
@@ -66,8 +67,11 @@ class Checkpoint:
 
     def write(self, name: str, record: Record) -> None:
         """Add a record, or replace the one of this name."""
-        if not self._hosts.first:
-            return
+        with self._hosts.together():
+            if self._hosts.first:
+                self._write(name, record)
+
+    def _write(self, name: str, record: Record) -> None:
         header = {"job": self._job, "models": len(record.models), "facts": record.facts}
         with (
             atomic_write(self._folder / f"{name}{_SUFFIX}") as file,

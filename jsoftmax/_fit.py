@@ -21,8 +21,9 @@ from jsoftmax._labels import ClassWeight
 from jsoftmax._model import Model, continued, stacked
 from jsoftmax._progress import progress_bar
 from jsoftmax._pure import Params
+from jsoftmax._settings import Settings
 from jsoftmax._status import ConvergenceWarning
-from jsoftmax._training import Settings, TrainingSet
+from jsoftmax._training import TrainingSet
 from jsoftmax.io import Schema
 
 

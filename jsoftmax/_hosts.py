@@ -5,42 +5,44 @@ from __future__ import annotations
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
-from jax.sharding import Mesh, PartitionSpec
+
+if TYPE_CHECKING:
+    from jax.sharding import Mesh
 
 
-@dataclass(frozen=True)
 class Hosts:
-    """The processes whose devices make up a mesh. All must make the same calls in order."""
+    """The processes whose devices make up a mesh. All must make the same calls in order.
 
-    mesh: Mesh | None = None
+    Attributes:
+        several: Whether the mesh has devices of other processes.
+        first: Whether this process is the one that reads and writes for all.
+    """
 
-    def __post_init__(self) -> None:
-        if self.mesh is not None and not isinstance(self.mesh, Mesh):
-            raise TypeError(f"mesh must be a jax.sharding.Mesh, not {self.mesh!r}")
-        if self.several and len({d.process_index for d in self._devices}) < jax.process_count():
+    def __init__(self, mesh: Mesh | None = None) -> None:
+        self.mesh, self.several, self.first = mesh, False, True
+        if mesh is None:
+            return
+        import jax  # only now, since the command line reads its data while JAX is imported
+
+        if not isinstance(mesh, jax.sharding.Mesh):
+            raise TypeError(f"mesh must be a jax.sharding.Mesh, not {mesh!r}")
+        processes = {device.process_index for device in mesh.devices.flat}
+        self.several = processes != {jax.process_index()}
+        self.first = not self.several or jax.process_index() == 0
+        if self.several and len(processes) < jax.process_count():
             raise ValueError("mesh must hold devices of this process alone, or of every process")
-
-    @property
-    def several(self) -> bool:
-        return any(device.process_index != jax.process_index() for device in self._devices)
-
-    @property
-    def first(self) -> bool:
-        """Whether this process is the one that reads and writes for all."""
-        return not self.several or jax.process_index() == 0
 
     def own_rows(self, values: Any) -> Any:
         """This process's part of a JAX array that spans the processes; anything else as it is."""
-        if not isinstance(values, jax.Array) or values.is_fully_addressable:
+        if getattr(values, "is_fully_addressable", True):
             return values
         if self.mesh is None or not self.several:
             raise ValueError("an array that spans several processes needs their mesh")
         from jax.experimental.multihost_utils import global_array_to_host_local_array
+        from jax.sharding import PartitionSpec
 
         rows = PartitionSpec(self.mesh.axis_names)
         return global_array_to_host_local_array(values, self.mesh, rows)
@@ -49,6 +51,7 @@ class Hosts:
         """Each process's array, whatever its shape and type."""
         if not self.several:
             return [np.asarray(values)]
+        import jax
         from jax.experimental.multihost_utils import process_allgather
 
         file = io.BytesIO()
@@ -94,7 +97,3 @@ class Hosts:
         for process, message in enumerate(map(str, self.gather("")) if self.several else ()):
             if message:
                 raise ValueError(f"on process {process}: {message}")
-
-    @property
-    def _devices(self) -> list[Any]:
-        return [] if self.mesh is None else self.mesh.devices.ravel().tolist()

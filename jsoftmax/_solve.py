@@ -17,13 +17,14 @@ from jaxtyping import Bool, Float, Int
 from jsoftmax._defaults import MAX_ITER, TOL
 from jsoftmax._design import Dense
 from jsoftmax._pure import Params, as_matrix, keep_wide_labels, row_terms, stack, unstack
+from jsoftmax._settings import penalty_kind
 from jsoftmax._solver import loop, state
 from jsoftmax._solver.implicit import optimum_tangent
-from jsoftmax._solver.plan import Shape, make_plan
+from jsoftmax._solver.plan import make_plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Terms, prepare
+from jsoftmax._solver.shape import Shape
 from jsoftmax._status import Status
-from jsoftmax._training import penalty_kind
 
 
 class Solution(NamedTuple):
@@ -75,6 +76,7 @@ def solve(
     if factors.shape != (d,):
         raise ValueError(f"penalty_factor must have shape {(d,)}, not {factors.shape}")
     shape = Shape(n, d, n_classes, None, penalty_kind(l1_ratio, group), penalty_factor is None)
+    shape = shape._replace(processor="cpu" if jax.default_backend() == "cpu" else "gpu")
     flags = jnp.asarray(fit_intercept), jnp.asarray(standardize), jnp.asarray(l1_ratio, X.dtype)
     terms = Terms(*row_terms(X, y, sample_weight, offset, n_classes), *flags, factors)
     lam = jnp.asarray(lam, X.dtype)

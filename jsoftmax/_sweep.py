@@ -23,9 +23,10 @@ from jsoftmax._selection import grid
 from jsoftmax._selection.folds import hold_out, make_folds
 from jsoftmax._selection.scoring import Scorer, as_validation_set
 from jsoftmax._selection.search import Search
+from jsoftmax._settings import Settings
 from jsoftmax._status import ConvergenceWarning, Status
 from jsoftmax._sweep_result import SweepResult
-from jsoftmax._training import Settings, TrainingSet
+from jsoftmax._training import TrainingSet
 from jsoftmax.io import Schema
 
 

@@ -1,52 +1,18 @@
-"""The checked training data and settings that `fit` and `sweep` share."""
+"""The checked training data that `fit` and `sweep` share."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding
 
 from jsoftmax import _inputs, _labels
-from jsoftmax._host.budget import as_bytes
+from jsoftmax._host.resident import as_resident
 from jsoftmax._hosts import Hosts
 from jsoftmax._labels import ClassWeight
 from jsoftmax.io import Schema
-
-
-def penalty_kind(l1_ratio: float, group: bool) -> Literal["l2", "l1", "group"]:
-    """The kind of penalty that these settings stand for."""
-    if _inputs.as_non_negative(l1_ratio, "l1_ratio") > 1:
-        raise ValueError(f"l1_ratio must lie between 0 and 1, but is {l1_ratio}")
-    if group and not l1_ratio:
-        raise ValueError("group replaces the L1 part of the penalty, so l1_ratio must be above 0")
-    return "group" if group else "l1" if l1_ratio else "l2"
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What to fit, apart from λ, and how closely."""
-
-    fit_intercept: bool
-    standardize: bool
-    l1_ratio: float
-    group: bool
-    tol: float
-    max_iter: int
-    memory: float | str | None
-
-    def __post_init__(self) -> None:
-        _inputs.as_non_negative(self.tol, "tol")
-        _inputs.as_count(self.max_iter, "max_iter")
-        for name in "fit_intercept", "standardize", "group":
-            if getattr(self, name) not in (True, False):
-                raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
-        penalty_kind(self.l1_ratio, self.group)
-        if self.memory is not None:
-            as_bytes(self.memory)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,9 +102,8 @@ class TrainingSet:
         """A few rows of `X` on the host, finite and in float64."""
         sparse, rows = _inputs.is_sparse(self.X), self.X[index]
         rows = rows.astype(np.float64) if sparse else np.asarray(rows, np.float64)
-        if not self.scanned and self.hosts.max(
-            not np.isfinite(rows.data if sparse else rows).all()
-        ):
+        finite = np.isfinite(rows.data if sparse else rows).all()
+        if self.hosts.max(not finite):
             self.check_features()
         return rows
 
@@ -166,10 +131,8 @@ def _is_quick_to_scan(X: Any, hosts: Hosts) -> bool:
 
 
 def _as_training_features(X: Any, schema: Schema | None) -> tuple[Any, tuple[str, ...] | None]:
-    if getattr(X, "is_cuda", False):  # PyTorch
-        with jax.enable_x64(True):
-            X = jax.dlpack.from_dlpack(X.detach().contiguous())
-    X, names = (_with_plain_axes(X), None) if _stays_on_device(X) else _inputs.as_features(X)
+    resident = as_resident(X)
+    X, names = _inputs.as_features(X) if resident is None else (resident, None)
     n, d = X.shape
     if not n or not d:
         raise ValueError(f"X has no {'columns' if n else 'rows'}: its shape is {X.shape}")
@@ -179,21 +142,6 @@ def _as_training_features(X: Any, schema: Schema | None) -> tuple[Any, tuple[str
     if schema is not None and schema.n_features != d:
         raise ValueError(f"X has {d} features, but the schema {schema.n_features}")
     return X, names
-
-
-def _stays_on_device(X: Any) -> bool:
-    """A small array on one CPU does not: padded like any other, it shares their programs."""
-    if not (isinstance(X, jax.Array) and X.ndim == 2 and np.can_cast(X.dtype, np.longdouble)):
-        return False
-    return X.size > _inputs.SMALL_ELEMENTS or [d.platform for d in X.devices()] != ["cpu"]
-
-
-def _with_plain_axes(X: jax.Array) -> jax.Array:
-    """The same buffers. On the explicit axes of `jax.make_mesh`, JAX refuses to pick out rows."""
-    if not isinstance(X.sharding, NamedSharding):
-        return X
-    mesh: Any = X.sharding.mesh
-    return jax.device_put(X, NamedSharding(Mesh(mesh.devices, mesh.axis_names), X.sharding.spec))
 
 
 def _as_factors(penalty_factor: Any, schema: Schema) -> np.ndarray:

@@ -9,6 +9,7 @@ import reference
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 from sklearn.datasets import load_iris
 
 import jsoftmax as js
@@ -161,3 +162,43 @@ def test_a_second_fit_compiles_nothing(compilations):
     X, y = reference.blobs(111, 7, seed=1)
     js.fit(1e3 * X, y, 0.3, fit_intercept=False, sample_weight=y + 1, tol=1e-8, max_iter=77)
     assert not compilations
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_light_start_gives_way_to_the_strong_preconditioner_without_compiling(
+    intercept, compilations
+):
+    X, y = reference.blobs(250, 200, 3, spread=0.1)
+    rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(200, 200)))[0]
+    X = (X * np.logspace(0, -2, 200) @ rotation + 0.05).astype(np.float32)
+    js.fit(X, y, 1, fit_intercept=intercept)
+    compilations.clear()
+    for lam in 1e-1, 1e-3, 1e-6:
+        model = js.fit(X, y, lam, fit_intercept=intercept)
+        assert model.converged and reference.model_gap(model, X, y, intercept=intercept) < 1e-6
+    assert not compilations
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_hundreds_of_classes_take_few_iterations(intercept):
+    X, y = reference.blobs(12_000, 256, 120, spread=0.15)
+    X = (X * np.arange(1, 257) ** -0.5 + 0.1).astype(np.float32)
+    model = js.fit(X, y, 1e-3, fit_intercept=intercept)
+    assert model.converged and model.n_iter < 25
+    X = X.astype(np.float64)
+    if intercept:
+        assert reference.gap_bound(model, X, y) < 1e-6
+    else:
+        error = softmax(X @ model.coef.T, axis=1) - np.eye(120)[y]
+        gradient = error.T @ X / len(y) + 1e-3 * model.coef
+        assert (gradient**2).sum() / 2e-3 < 1e-4 * model.objective
+
+
+def test_a_learning_curve_compiles_for_few_sizes(compilations):
+    X, y = reference.blobs(3000, 7, 3)
+    compiling = 0
+    for n in np.linspace(100, 3000, 30).astype(int):
+        compilations.clear()
+        assert js.fit(X[:n], y[:n]).converged
+        compiling += bool(compilations)
+    assert compiling <= 6

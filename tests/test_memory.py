@@ -18,9 +18,10 @@ from jsoftmax._design.streamed import Reader
 from jsoftmax._host import budget, footprint, placement
 from jsoftmax._host.fitter import Fitter
 from jsoftmax._solver import loop, state
-from jsoftmax._solver.plan import Shape, make_plan
+from jsoftmax._solver.plan import make_plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Terms, prepare
+from jsoftmax._solver.shape import Shape
 
 TIGHT = 2_600_000  # bytes, for the rows below
 

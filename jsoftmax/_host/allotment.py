@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from jsoftmax._host import budget
 from jsoftmax._host.footprint import best_plan, footprint, least_footprint
-from jsoftmax._solver.plan import Plan, Shape
+from jsoftmax._solver.plan import Plan
+from jsoftmax._solver.shape import Shape
 
 _MOST_FOR_X = 0.7  # of the budget
 

@@ -45,6 +45,8 @@ def _cpu_options(plan: Plan) -> dict[str, Any]:
         "xla_llvm_disable_expensive_passes": True,
         "xla_cpu_parallel_codegen_split_count": min(32, os.cpu_count() or 1),
     }
-    if jax.__version_info__ < (0, 11) and plan.kind != "diagonal":  # which needs the new emitters
+    if (
+        jax.__version_info__ < (0, 11) and plan.form.kind != "diagonal"
+    ):  # which needs the new emitters
         options["xla_cpu_use_fusion_emitters"] = False
     return options

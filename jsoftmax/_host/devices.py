@@ -17,7 +17,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jsoftmax._design import Dense
 from jsoftmax._design.layout import AXIS
-from jsoftmax._solver.plan import Processor
+from jsoftmax._solver.shape import Processor
 
 _STACKED = PartitionSpec(AXIS)
 

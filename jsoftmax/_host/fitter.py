@@ -15,11 +15,12 @@ from jsoftmax._host.allotment import TooLarge
 from jsoftmax._host.placement import Placed
 from jsoftmax._metrics import Metric
 from jsoftmax._model import Model, stacked
+from jsoftmax._settings import Settings
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.problem import Terms
 from jsoftmax._solver.state import FINISHED, MOST_STEPS, Limits, State, next_phase
 from jsoftmax._status import Status
-from jsoftmax._training import Settings, TrainingSet
+from jsoftmax._training import TrainingSet
 
 # About a second, after which Ctrl-C is seen and a checkpoint is written. Each call maps its working
 # memory anew, so large problems take three times as long a stretch.
@@ -85,11 +86,10 @@ class Fitter:
         facts = self._call(programs.row_facts, metric, stacked(model), absent)
         return np.concatenate(self._devices.parts(facts), axis=-1)[..., : len(self._data.codes)]
 
-    def _call(self, program: Callable[..., Any], *values: Any) -> Any:
-        devices = self._devices
-        return program(
-            devices, self._plan, self._problem, self._coordinates, *devices.share(values)
-        )
+    def _call(self, program: Callable[..., Any], *values: Any, held: tuple[Any, ...] = ()) -> Any:
+        """Run a program on the problem, on what the devices hold, and on values of the host."""
+        held = self._problem, self._coordinates, *held
+        return program(self._devices, self._plan, *held, *self._devices.share(values))
 
     def _cold(self, lanes: int) -> np.ndarray:
         shape = self._placed.shape
@@ -100,17 +100,11 @@ class Fitter:
         self._dtype, self._plan = dtype, plan
         self._problem: Any = None  # these two go first, so that there are never two of either
         self._preconditioner: Any = None
+        y = placed.by_row(*((data.codes, np.int32) if data.soft is None else (data.soft, dtype)))
+        offset = None if data.offset is None else placed.by_row(data.offset, dtype)
         flags = np.bool_(settings.fit_intercept), np.bool_(settings.standardize)
-        terms = Terms(
-            placed.by_row(data.codes, np.int32)
-            if data.soft is None
-            else placed.by_row(data.soft, dtype),
-            placed.by_row(self._weights, dtype),
-            None if data.offset is None else placed.by_row(data.offset, dtype),
-            *self._devices.share(
-                (*flags, dtype(settings.l1_ratio), data.penalty_factor.astype(dtype))
-            ),
-        )
+        shared = *flags, dtype(settings.l1_ratio), data.penalty_factor.astype(dtype)
+        terms = Terms(y, placed.by_row(self._weights, dtype), offset, *self._devices.share(shared))
         X = placed.matrix(dtype)
         problem, self._coordinates, self._preconditioner = programs.prepare(
             self._devices, plan, X, terms
@@ -128,27 +122,18 @@ class Fitter:
         max_iter: int,
     ) -> list[Model]:
         """Run the loop until all lanes end; add each iteration's objective to `values`."""
-        plan, devices, lanes = self._plan, self._devices, len(lams)
+        plan, lanes = self._plan, len(lams)
         left = min(max_iter - max(map(len, values)), 2**30)
-        work = _WORK_PER_CALL[self._placed.shape.processor] / (plan.step_cost * lanes)
         numbers: Any = self._dtype(self._settings.tol), np.int32(left)
-        limits, most = devices.share(
-            (Limits(*numbers), np.int32(np.clip(work * (3 if plan.watch else 1), 2, MOST_STEPS)))
-        )
+        work = _WORK_PER_CALL[self._placed.shape.processor] * (3 if plan.watch else 1)
+        most = np.int32(np.clip(work / (plan.form.step_cost * lanes), 2, MOST_STEPS))
         lane = slice(None) if lanes > 1 else 0  # a single λ needs no vmap
         state = self._call(programs.start, lams.astype(self._dtype)[lane], init[lane])
 
         seen = np.zeros(lanes, int)
         while True:
-            state, self._preconditioner, theta = programs.advance(
-                devices,
-                plan,
-                self._problem,
-                self._coordinates,
-                limits,
-                state,
-                self._preconditioner,
-                most,
+            state, self._preconditioner, theta = self._call(
+                programs.advance, Limits(*numbers), most, held=(state, self._preconditioner)
             )
             models = partial(self._models, lams, state, theta, values)
             n_iter, ring = self._read(state.n_iter), self._read(state.values).reshape(lanes, -1)
@@ -196,9 +181,8 @@ class Fitter:
         if not (blind or n_iter > _PATIENCE) or not self._stronger():
             return False
         hard = self._placed.allotment(self._dtype).plan(self._lanes, hard=True)
-        affordable = (
-            _PATIENCE + 2 * self._plan.light_steps + 3 * hard.refresh_cost / self._plan.step_cost
-        )
+        worth = 3 * hard.form.refresh_cost / self._plan.form.step_cost
+        affordable = _PATIENCE + 2 * self._plan.light_steps + worth
         return bool(blind or (hard != self._plan and n_iter > affordable))
 
     def _stronger(self) -> tuple[type, Plan] | None:

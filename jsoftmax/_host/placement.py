@@ -16,8 +16,9 @@ from jsoftmax._host.devices import Devices, processor
 from jsoftmax._host.padding import pad, padded_rows
 from jsoftmax._host.precision import needs_float64
 from jsoftmax._inputs import SMALL_ELEMENTS, is_sparse
-from jsoftmax._solver.plan import Shape
-from jsoftmax._training import Settings, TrainingSet, penalty_kind
+from jsoftmax._settings import Settings, penalty_kind
+from jsoftmax._solver.shape import Shape
+from jsoftmax._training import TrainingSet
 from jsoftmax.io._memory import ALIGNMENT
 
 _TINY_WORK = 2**20  # rows times features times classes

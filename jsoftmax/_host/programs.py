@@ -41,14 +41,14 @@ def start(plan: Plan, problem: Problem, coordinates: Coordinates, lam: Array, in
     return new_state(plan, problem, lam, theta)
 
 
-@partial(compiled, donated=(3, 4))
+@partial(compiled, donated=(2, 3))
 def advance(
     plan: Plan,
     problem: Problem,
     coordinates: Coordinates,
-    limits: Limits,
     state: State,
     pre: Preconditioner,
+    limits: Limits,
     most: Array,
 ) -> tuple[State, Preconditioner, Array]:
     """`loop.advance`, with the parameters in the original units, worked out in float64."""

@@ -10,8 +10,9 @@ from jsoftmax._host.allotment import TooLarge
 from jsoftmax._host.fitter import Fitter, Progress, Report
 from jsoftmax._host.placement import Placed
 from jsoftmax._model import Model, continued, stacked
+from jsoftmax._settings import Settings
 from jsoftmax._status import Status
-from jsoftmax._training import Settings, TrainingSet
+from jsoftmax._training import TrainingSet
 
 _LEAST_FEATURES = 256
 _ROUGH_TOL = 1e-2  # while features are still coming in

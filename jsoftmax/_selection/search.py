@@ -15,8 +15,9 @@ from jsoftmax._model import Model
 from jsoftmax._selection.folds import Fold
 from jsoftmax._selection.path import warm_start
 from jsoftmax._selection.scoring import Rows, Scorer, ValidationSet
+from jsoftmax._settings import Settings
 from jsoftmax._status import Status
-from jsoftmax._training import Settings, TrainingSet
+from jsoftmax._training import TrainingSet
 
 _MOST_KEPT_BYTES = 2**30  # of all the folds' preconditioners
 

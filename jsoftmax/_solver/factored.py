@@ -24,10 +24,11 @@ class Factored(NamedTuple):
 
     @classmethod
     def blank(cls, plan: Plan, width: int, dtype: jnp.dtype) -> Factored:
-        count = plan.n_classes - 1 if plan.kind == "full" else plan.rank
-        size = count * width // plan.rank
+        count = plan.n_classes - 1 if plan.form.kind == "full" else plan.form.rank
+        size = count * width // plan.form.rank
         return cls(
-            jnp.zeros((count, plan.n_classes), dtype), jnp.zeros((plan.rank, size, size), dtype)
+            jnp.zeros((count, plan.n_classes), dtype),
+            jnp.zeros((plan.form.rank, size, size), dtype),
         )
 
     @property
@@ -85,9 +86,9 @@ def blocks(
         factor, lost = whiten(gram + jnp.diag(lengths[i] * problem.ridge(lam)))
         return carry[0].at[i].set(factor), jnp.maximum(carry[1], lost)
 
-    built = jnp.where(alike, 1, plan.rank)
+    built = jnp.where(alike, 1, plan.form.rank)
     factors, lost = lax.fori_loop(0, built, build, (old.factors, jnp.zeros_like(lam)))
-    factors = lax.fori_loop(built, plan.rank, lambda i, f: f.at[i].set(f[0]), factors)
+    factors = lax.fori_loop(built, plan.form.rank, lambda i, f: f.at[i].set(f[0]), factors)
     slack = jnp.where(alike, jnp.inf, coupling * _slack(lost, convexity))
     return Factored(directions, factors), slack
 
@@ -113,7 +114,7 @@ def _directions(
     root = jnp.sqrt(edges.sum(axis=1) + DAMPING)
     constant = jnp.outer(root, root) / (root**2).sum()  # sent to the top of the spectrum
     values, vectors = jnp.linalg.eigh(identity - edges / jnp.outer(root, root) + 2 * constant)
-    extra = plan.rank - K
+    extra = plan.form.rank - K
     clusters = vectors[:, :extra].T / root
     clusters /= jnp.linalg.norm(clusters, axis=1, keepdims=True)
 

@@ -10,11 +10,11 @@ from jaxtyping import Float
 
 from jsoftmax._design import matmul, sum_rows
 from jsoftmax._objective import sum_classes
+from jsoftmax._solver.centred import Centres
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.problem import DAMPING
-from jsoftmax._solver.centred import Centres
-from jsoftmax._solver.stand_ins import Seen
 from jsoftmax._solver.sampling import sampled_gram, sampled_hessian
+from jsoftmax._solver.stand_ins import Seen
 
 
 class Hessian(NamedTuple):
@@ -30,10 +30,10 @@ class Hessian(NamedTuple):
     @classmethod
     def blank(cls, plan: Plan, width: int, dtype: jnp.dtype) -> Hessian:
         zeros = jnp.zeros((plan.n_classes, width), dtype)
-        if plan.kind == "diagonal":
+        if plan.form.kind == "diagonal":
             return cls(zeros, zeros, None, zeros)
-        size = zeros.size // plan.rank
-        return cls(zeros, zeros, jnp.zeros((plan.rank, size, size), dtype), None)
+        size = zeros.size // plan.form.rank
+        return cls(zeros, zeros, jnp.zeros((plan.form.rank, size, size), dtype), None)
 
     def rebuilt(self, plan: Plan, seen: Seen, centres: Centres, size: Array) -> Hessian:
         (problem, error), curvature, blocks, roots = seen, seen.curvature, self.blocks, None
@@ -45,7 +45,7 @@ class Hessian(NamedTuple):
             diagonal = problem.objective.design.square_sums(curvature)
             roots = jnp.where(centres.mass > 0, 0.999 * centres.sums * centres.mass**-0.5, 0)
         else:
-            if plan.kind == "full":
+            if plan.form.kind == "full":
                 blocks = sampled_hessian(plan, problem, error, size).reshape(blocks.shape)
             else:
                 blocks = lax.fori_loop(0, len(blocks), build, blocks)
@@ -59,6 +59,7 @@ class Hessian(NamedTuple):
             return matmul(self.blocks[0], step.ravel()).reshape(step.shape)
         step = step - sum_classes(self.shares * step)
         if self.blocks is None:
+            assert self.centres is not None
             along = sum_rows(self.centres * step)[:, None]
             product = self.diagonal * step + self.centres * (along - self.centres * step)
         else:

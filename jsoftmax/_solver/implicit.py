@@ -16,9 +16,10 @@ from jax import Array, lax
 from jsoftmax._design import Dense
 from jsoftmax._objective import Objective
 from jsoftmax._solver.line_search import Point
-from jsoftmax._solver.plan import Shape, make_plan
+from jsoftmax._solver.plan import make_plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Terms, prepare
+from jsoftmax._solver.shape import Shape
 
 _MOST_ITERATIONS = 2000
 

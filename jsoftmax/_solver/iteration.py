@@ -57,8 +57,8 @@ def iterate(
     stuck = ~(relative(gain, point) > jnp.finfo(gain.dtype).eps ** 1.75)
     # Rebuild once this preconditioner has had its turn, if the iterations that lie ahead at the
     # present rate would cost more than a new one.
-    patience = plan.refresh_cost / (plan.step_cost * (1 + (lanes - 1) / 2))
-    patience = jnp.where(pre.is_light, _LIGHT_PATIENCE, patience).astype(gain.dtype)
+    usual = plan.form.refresh_cost / (plan.form.step_cost * (1 + (lanes - 1) / 2))
+    patience = jnp.where(pre.is_light, _LIGHT_PATIENCE, usual).astype(gain.dtype)
     first_gain = jnp.where(age == 1, gain, state.first_gain)
     rate = jnp.log(first_gain / gain) / age.astype(gain.dtype)
     slow = jnp.log(gap / limits.target) > (patience + 4) * rate

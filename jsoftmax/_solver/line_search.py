@@ -14,7 +14,7 @@ from jsoftmax._penalty import Penalty
 _FLATTER = 0.7  # a step is accepted once the slope has fallen to this share
 _STRAIGHT = 0.03  # how far, as a share of the gain, the line may be from a parabola
 _MOST_TRIALS = 40
-_MOST_HALVINGS = 24
+_MOST_SHORTENINGS = 24
 
 
 class Point(NamedTuple):
@@ -103,7 +103,7 @@ def backtrack(
 
     def try_next(last: _Trial) -> _Trial:
         length = jnp.where(last.number == 0, 1, last.length * 0.4)
-        length = jnp.where((last.number == _MOST_HALVINGS) | ~moving, 0, length)
+        length = jnp.where((last.number == _MOST_SHORTENINGS) | ~moving, 0, length)
         point = at(_along(start, direction, length))
         slope, least = (point.gradient * direction).sum(), 0.1 * length * foreseen
         fallen = point.value <= start.value + _rounding(start) - least

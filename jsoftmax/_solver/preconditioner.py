@@ -37,10 +37,10 @@ class Preconditioner(NamedTuple):
     def blank(cls, plan: Plan, problem: Problem) -> Preconditioner:
         """A placeholder of the right shape that vouches for nothing."""
         dtype, width = problem.leverage.dtype, len(problem.variance)
-        matrix: Any = Centred.blank(plan.n_classes, width, plan.rank, dtype)
+        matrix: Any = Centred.blank(plan.n_classes, width, plan.form.rank, dtype)
         if plan.penalty != "l2":
             matrix = Hessian.blank(plan, width, dtype)
-        elif plan.kind in ("full", "blocks"):
+        elif plan.form.kind in ("full", "blocks"):
             matrix = Factored.blank(plan, width, dtype)
         if plan.light_steps:
             matrix = Either(jnp.bool_(True), Centred.blank(plan.n_classes, width, 0, dtype), matrix)
@@ -65,16 +65,19 @@ class Preconditioner(NamedTuple):
     ) -> Preconditioner:
         """Build anew at this point. A light one is kept while the fit is `easy`."""
         pool, centres, watched = stand_ins(plan, problem, point)
-        build = partial(_strong, plan, pool, centres, lam, rebuilds)
+        # A diagonal is the difference of two sums, which must be over the same rows.
+        own = centres if plan.pool == len(problem.leverage) else pool.centres()
+        shared = plan.form.kind == "spectral"
+        build = partial(_strong, plan, pool, centres if shared else own, lam, rebuilds)
         if isinstance(self.matrix, Either):
             light = self.is_light & easy & light_will_do(plan, problem, lam)
             # A loop of one turn or none, since a `cond` would copy the old matrix.
             _, strong, slack = lax.while_loop(
                 lambda carry: carry[0],
-                lambda carry: (False, *build(carry[1])),
+                lambda carry: (~carry[0], *build(carry[1])),
                 (~light, self.matrix.strong, jnp.full_like(lam, LIGHT_SLACK)),
             )
-            matrix = Either(light, diagonal(pool, centres, lam), strong)
+            matrix = Either(light, diagonal(pool, own, lam), strong)
         else:
             matrix, slack = build(self.matrix)
         new = Preconditioner(matrix, watched, self.curvature, lam, slack)
@@ -110,21 +113,18 @@ def _strong(
     plan: Plan, pool: Seen, centres: Centres, lam: Array, rebuilds: Array, old: Any
 ) -> tuple[Any, Array]:
     """The plan's matrix and its slack. A fit that keeps asking gets ever larger samples."""
-    (problem, error), size = (
-        pool,
-        plan.sample * 2 ** jnp.clip(rebuilds - 3, 0, 12).astype(lam.dtype),
-    )
+    (problem, error), form = pool, plan.form
+    size = form.sample * 2 ** jnp.clip(rebuilds - 3, 0, 12).astype(lam.dtype)
+    slack = jnp.full_like(lam, ROUGH_SLACK if form.kind == "diagonal" else _KINK_SLACK)
     if plan.penalty != "l2":
-        return old.rebuilt(plan, pool, centres, size), jnp.full_like(
-            lam, ROUGH_SLACK if plan.kind == "diagonal" else _KINK_SLACK
-        )
-    if plan.kind == "diagonal":
-        return diagonal(pool, centres, lam), jnp.full_like(lam, ROUGH_SLACK)
-    if plan.kind == "spectral":
+        return old.rebuilt(plan, pool, centres, size), slack
+    if form.kind == "diagonal":
+        return diagonal(pool, centres, lam), slack
+    if form.kind == "spectral":
         return spectral(plan, pool, centres, lam)
-    if plan.kind == "full":
+    if form.kind == "full":
         return full(plan, problem, error, lam, size)
     proba = problem.objective.proba(error)
     spread = plan.layout.largest(abs(proba - proba[:, :1]).max())
-    alike = (rebuilds == 0) & (spread < 1e-5) & (plan.rank > 1)
+    alike = (rebuilds == 0) & (spread < 1e-5) & (plan.form.rank > 1)
     return blocks(plan, problem, error, lam, size, alike, old)

@@ -95,10 +95,10 @@ def _gram(
 ) -> Array:
     """Each device draws its share of the sample, and only the sums are exchanged."""
     layout = plan.layout
-    if len(importance) * layout.devices <= min(plan.sample, _FEW_ROWS):
+    if len(importance) * layout.devices <= min(plan.form.sample, _FEW_ROWS):
         block = rows(jnp.arange(len(importance)))
         return layout.total(matmul(block.T, block))
     if layout.devices > 1:
         size = jnp.fmax(size * importance.sum() / layout.total(importance.sum()), 16)
-    usual = -(-plan.sample // layout.devices)
+    usual = -(-plan.form.sample // layout.devices)
     return layout.total(Sample.of(importance, size).gram(rows, width, usual))

@@ -1,4 +1,4 @@
-"""A preconditioner for shapes too large for a block per class: one eigenbasis for all classes."""
+"""A preconditioner for many classes or features: one eigenbasis that all classes share."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def spectral(plan: Plan, seen: Seen, centres: Centres, lam: Array) -> tuple[Cent
     problem, curvature, mass = seen.problem, seen.curvature, centres.mass + DAMPING
     design = problem.objective.design
     pooled = sum_classes(curvature) / mass.sum()
-    total, size = plan.layout.total, -(-plan.sample // plan.layout.devices)
+    total, size = plan.layout.total, -(-plan.form.sample // plan.layout.devices)
     index, stands_for = Sample.of(pooled * problem.leverage, size).draw(0, size)
     # Each drawn row is measured from the centre of one class, in proportion to its curvature there.
     ends = jnp.cumsum(curvature[:, index], axis=0)
@@ -35,9 +35,11 @@ def spectral(plan: Plan, seen: Seen, centres: Centres, lam: Array) -> tuple[Cent
     weighted = rows * jnp.sqrt(pooled[index] * stands_for)[:, None]
 
     d = rows.shape[1]
-    basis = jnp.eye(d, plan.rank, dtype=rows.dtype)
-    if plan.rank < d:  # one step of subspace iteration, started from sums of the rows
-        groups = jnp.pad(weighted, ((0, -size % plan.rank), (0, 0))).reshape(-1, plan.rank, d)
+    basis = jnp.eye(d, plan.form.rank, dtype=rows.dtype)
+    if plan.form.rank < d:  # one step of subspace iteration, started from sums of the rows
+        groups = jnp.pad(weighted, ((0, -size % plan.form.rank), (0, 0))).reshape(
+            -1, plan.form.rank, d
+        )
         basis = jnp.linalg.qr(total(groups.sum(axis=0)).T)[0]
         basis = jnp.linalg.qr(total(matmul(weighted.T, matmul(weighted, basis))))[0]
         weighted = matmul(weighted, basis)

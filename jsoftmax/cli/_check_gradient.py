@@ -20,7 +20,9 @@ def check_gradient(lam: float, rows: int, seed: int, as_json: bool, **options: A
     """Compare the hand-written gradient with jax.grad and with central differences."""
     import numpy as np
 
-    data = _options.take_dataset(options)
+    from jsoftmax._hosts import Hosts
+
+    data = _options.take_dataset(options, Hosts())
     rng = np.random.default_rng(seed)
     classes, codes = np.unique(data.y, return_inverse=True)
     chosen = np.sort(rng.permutation(len(codes))[:rows])

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def joined(options: dict[str, Any]) -> Iterator[Hosts | None]:
-    """Remove the options that describe the job, and join it. Yields None for one device."""
+def joined(options: dict[str, Any]) -> Iterator[Hosts]:
+    """Remove the options that describe the job, and join it."""
+    from jsoftmax._hosts import Hosts
+
     place = address, count, number = [
         options.pop(name) for name in ("coordinator", "processes", "process_id")
     ]
@@ -30,12 +32,10 @@ def joined(options: dict[str, Any]) -> Iterator[Hosts | None]:
             "give --coordinator as HOST:PORT, and --process-id below --processes"
         )
     if not options.pop("all_devices") and address is None:
-        yield None
+        yield Hosts()
         return
 
     import jax
-
-    from jsoftmax._hosts import Hosts
 
     if address is None:
         yield Hosts(jax.sharding.Mesh(jax.devices(), ("rows",)))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -103,23 +102,23 @@ training = _all(
 
 
 def take_dataset(
-    options: dict[str, Any], *outputs: Path | None, hosts: Hosts | None = None, **inputs: str | None
+    options: dict[str, Any], hosts: Hosts, *outputs: Path | None, **inputs: str | None
 ) -> js.Dataset:
     """Remove the options that describe the data, check the outputs, and read the data."""
     source = options.pop("data")
     names = "test", "label", "labels", "weight", "ignore", "categorical"
     reading = {name: options.pop(name) for name in names if name in options}
     tables = options.get("offset"), options.get("soft_labels")
-    with hosts.together() if hosts else nullcontext():
+    with hosts.together():
         given = [source, reading.get("test"), reading["labels"], *tables, *inputs.values()]
-        check_outputs(outputs if is_first(hosts) else (), given)
+        check_outputs(outputs if hosts.first else (), given)
     if source is None:
         command = click.get_current_context().command_path
         click.echo(
             f"Using a small sample of MNIST. For the full set, run: {command} mnist", err=True
         )
         source = js.SAMPLE
-    if hosts:
+    if hosts.several:
         data = _job.load_alike(hosts, source, reading)
         rows = ("X", "y", "sample_weight") if options["split_rows"] else ()
         return replace(data, **{name: _job.own_share(getattr(data, name)) for name in rows})
@@ -127,29 +126,28 @@ def take_dataset(
     return js.load_dataset(source, **reading)
 
 
-def is_first(hosts: Hosts | None) -> bool:
-    """Whether this is the process that prints and writes the results."""
-    return hosts is None or hosts.first
-
-
-def fit_arguments(options: dict[str, Any], data: js.Dataset, hosts: Hosts | None) -> dict[str, Any]:
+def fit_arguments(options: dict[str, Any], data: js.Dataset, hosts: Hosts) -> dict[str, Any]:
     """The keywords of `fit` or `sweep`, from the options that are left."""
-    import numpy as np
-
     arguments = options | {"X": data.X, "y": data.y, "sample_weight": data.sample_weight}
-    with hosts.together() if hosts else nullcontext():
+    with hosts.together():
         soft = read_array(options["soft_labels"])
         arguments["offset"] = read_array(options["offset"])
     del arguments["soft_labels"]
     if soft is not None:
-        arguments |= {"y": soft, "classes": hosts.union(data.y) if hosts else np.unique(data.y)}
+        arguments |= {"y": soft, "classes": hosts.union(data.y)}
     if arguments.pop("split_rows"):  # `data` holds this process's share already
         arguments["offset"] = _job.own_share(arguments["offset"])
         arguments["y"] = data.y if soft is None else _job.own_share(soft)
     numbered = data.schema.feature_names is None
     factors = {int(k) if numbered and k.isdecimal() else k: v for k, v in options["penalty_factor"]}
-    extras = {"penalty_factor": factors or None, "mesh": hosts and hosts.mesh}
+    extras = {"penalty_factor": factors or None, "mesh": hosts.mesh}
     return arguments | extras | {"schema": data.schema, "progress": True}
+
+
+def save_model(model: js.Model, path: Path | None, hosts: Hosts) -> None:
+    with hosts.together():
+        if path and hosts.first:
+            js.save(model, path)
 
 
 def read_array(path: Path | None) -> Any:

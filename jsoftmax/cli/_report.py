@@ -26,9 +26,7 @@ _FORMATS = {
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?!\d*\.?\d*$)")
 
 
-def summarise(
-    model: js.Model, data: js.Dataset, offset: Any, hosts: Hosts | None
-) -> dict[str, Any]:
+def summarise(model: js.Model, data: js.Dataset, offset: Any, hosts: Hosts) -> dict[str, Any]:
     """The facts of a fit, with its accuracy on the training rows and on the test split."""
     import numpy as np
 
@@ -40,7 +38,7 @@ def summarise(
 
     train = tally(data.X, data.y, data.sample_weight, offset)
     both = np.array([train, tally(data.X_test, data.y_test, data.sample_weight_test)])
-    train, test = (hosts.sum(both) if hosts else both).tolist()
+    train, test = hosts.sum(both).tolist()
     summary = {
         "n_rows": int(train[2]),
         "n_features": data.X.shape[1],

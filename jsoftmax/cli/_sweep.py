@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -74,28 +73,27 @@ def sweep(
     try:
         with _job.joined(options) as hosts:
             outputs = output, table, picture
-            data = _options.take_dataset(options, *outputs, hosts=hosts, validation=validation)
+            data = _options.take_dataset(options, hosts, *outputs, validation=validation)
             options = _options.fit_arguments(options, data, hosts) | {"validation": holdout}
             if validation:
-                with hosts.together() if hosts else nullcontext():
+                with hosts.together():
                     held_out = js.load_dataset(validation, schema=data.schema)
                 options["validation"] = held_out.X, held_out.y, held_out.sample_weight
             elif not ways:
                 options["cv"] = 5
-            if first := _options.is_first(hosts):
+            if hosts.first:
                 options["callback"] = partial(so_far.__setitem__, "result")
             result = run_jax(lambda: js.sweep(**options))
 
             assert result.best
-            if first and output:
-                js.save(result.best, output)
+            _options.save_model(result.best, output, hosts)
             summary = _report.summarise(result.best, data, options["offset"], hosts)
     except KeyboardInterrupt:
         if so_far:
             click.echo(err=True)
             _show(so_far["result"], {"interrupted": True}, table, as_json)
         raise
-    if not first:
+    if not hosts.first:
         return
 
     _show(result, summary, table, as_json)

@@ -22,13 +22,12 @@ def train(output: Path | None, picture: Path | None, as_json: bool, **options: A
     """Fit one model."""
     _options.check_picture(picture)
     with _job.joined(options) as hosts:
-        data = _options.take_dataset(options, output, picture, hosts=hosts)
+        data = _options.take_dataset(options, hosts, output, picture)
         options = _options.fit_arguments(options, data, hosts)
         model = run_jax(lambda: js.fit(**options))
-        if (first := _options.is_first(hosts)) and output:
-            js.save(model, output)
+        _options.save_model(model, output, hosts)
         summary = _report.summarise(model, data, options["offset"], hosts)
-    if not first:
+    if not hosts.first:
         return
 
     (_report.print_json if as_json else _report.print_summary)(summary)
