@@ -36,8 +36,8 @@ FITS = {
     Case("synthetic 50000×100×10", (1e3,)): _MANY_PARAMETERS,
 }
 SWEEPS = {
-    Case("MNIST", _SIXTEEN, intercept=False): ("cyanure", "newton-cg", "PyTorch"),
-    Case("Fashion-MNIST", _SIXTEEN, intercept=False): ("cyanure", "newton-cg", "PyTorch"),
+    Case("MNIST", _SIXTEEN, intercept=False): ("newton-cg", "PyTorch", "cyanure"),
+    Case("Fashion-MNIST", _SIXTEEN, intercept=False): ("newton-cg", "PyTorch", "cyanure"),
     Case("DNA", _SIXTEEN): _FEW_PARAMETERS,
     Case("Wine", _SIXTEEN): _FEW_PARAMETERS,
 }
@@ -84,7 +84,7 @@ def plain(only: str) -> None:
 
 
 def sweep(only: str) -> None:
-    for listed, case, contest in contests(SWEEPS, only, patience=45):
+    for listed, case, contest in contests(SWEEPS, only, patience=27):
         contest.ours("`sweep`", ours.sweep, case)
         add_peers(contest, case, SWEEPS[listed])
     for _, case, contest in contests([Case("MNIST", tuple(np.logspace(0, -5, 96)))], only):

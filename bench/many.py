@@ -22,7 +22,7 @@ _STACK, _STACK_LAM = (200, 500, 64, 5), 1e-3
 
 
 def cv(only: str) -> None:
-    for listed, case, contest in fits.contests(_FOLDED, only, patience=12, job=", 5 folds"):
+    for listed, case, contest in fits.contests(_FOLDED, only, patience=11, job=", 5 folds"):
         contest.ours("`sweep`", _our_folds, case)
         if case.name != "MNIST":
             contest.ours("estimator", _estimator_folds, case)

@@ -12,6 +12,7 @@ from jax.sharding import Mesh
 
 from jsoftmax._checkpoint import Checkpoint, Record
 from jsoftmax._defaults import LAM, MAX_ITER, TOL
+from jsoftmax._host.devices import outside_any_mesh
 from jsoftmax._host.fitter import Progress
 from jsoftmax._host.placement import Placed
 from jsoftmax._host.working_set import make_fitter
@@ -27,6 +28,7 @@ from jsoftmax._training import TrainingSet
 from jsoftmax.io import Schema
 
 
+@outside_any_mesh()
 def fit(
     X: Any,
     y: Any,
@@ -99,7 +101,7 @@ def fit(
     model = _minimise(data, settings, placed, start, store, progress and hosts.first)
     if not model.converged:
         message = f"not converged after {model.n_iter} iterations: {model.status.message}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return model
 
 

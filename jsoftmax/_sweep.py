@@ -13,6 +13,7 @@ from jax.sharding import Mesh
 
 from jsoftmax._checkpoint import Checkpoint
 from jsoftmax._defaults import MAX_ITER, TOL
+from jsoftmax._host.devices import outside_any_mesh
 from jsoftmax._host.placement import Placed
 from jsoftmax._host.working_set import make_fitter
 from jsoftmax._hosts import Hosts
@@ -30,6 +31,7 @@ from jsoftmax._training import TrainingSet
 from jsoftmax.io import Schema
 
 
+@outside_any_mesh()
 def sweep(
     X: Any,
     y: Any,
@@ -176,7 +178,7 @@ def _losses(result: SweepResult) -> np.ndarray:
 def _warn_of_failures(result: SweepResult) -> None:
     for status in sorted(set(result.statuses) - {Status.CONVERGED}):
         lams = ", ".join(f"{lam:.3g}" for lam in result.lams[np.equal(result.statuses, status)])
-        warnings.warn(f"not converged at lam {lams}: {status.message}", ConvergenceWarning, 3)
+        warnings.warn(f"not converged at lam {lams}: {status.message}", ConvergenceWarning, 4)
 
 
 def _warn_of_edge(result: SweepResult) -> None:
@@ -186,5 +188,5 @@ def _warn_of_edge(result: SweepResult) -> None:
         if (tied == edge).all() and edge > 0 and np.ptp(result.lams):
             advice = f"add {word} values, or leave the grid out"
             warnings.warn(
-                f"the best lam, {edge:.3g}, is at the edge of the grid; {advice}", stacklevel=3
+                f"the best lam, {edge:.3g}, is at the edge of the grid; {advice}", stacklevel=4
             )

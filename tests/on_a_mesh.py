@@ -45,9 +45,10 @@ def four_devices():
     for model in all_.models:
         assert_optimal(model, X, y)
 
-    wide, labels = reference.blobs(2000, 400, 60, spread=0.1)  # takes the spectral preconditioner
+    wide, labels = reference.blobs(6000, 280, 110, spread=0.1)  # takes the spectral preconditioner
     rows = NamedSharding(mesh, PartitionSpec(("a", "b")))
-    model = js.fit(jax.device_put(wide.astype(np.float32), rows), labels, 1e-2)
+    with jax.set_mesh(mesh):
+        model = js.fit(jax.device_put(wide.astype(np.float32), rows), labels, 1e-3)
     assert model.converged and reference.gap_bound(model, wide.astype(np.float32), labels) < 1e-5
 
 

@@ -117,3 +117,12 @@ def test_the_derivative_in_lam_alone_with_default_settings():
 
     ahead, behind = ((reference.optimum(X, y, lam)[1] ** 2).sum() for lam in (0.01001, 0.00999))
     assert_allclose(jax.grad(norm)(0.01), (ahead - behind) / 2e-5, rtol=5e-3)
+
+
+def test_a_column_that_float32_barely_resolves_is_not_taken_for_a_constant():
+    X, y = reference.blobs(500, 8, 4)
+    X[:, -1] = 1.7e9 + 100 * (X[:, -1] + y)
+    X = X.astype(np.float32)
+    solution = js.solve(X, y, 1e-4, n_classes=4)
+    value = reference.objective(*solution.theta, X, y, 1e-4)
+    assert not solution.converged or reference.gap(value, reference.optimum(X, y, 1e-4)[0]) < 1e-6

@@ -115,12 +115,11 @@ class Design(NamedTuple):
         pivot = lax.stop_gradient(self._pivot(weights))
 
         def visit(block: Design, weights: Array) -> tuple[tuple[Array, Array], None]:
-            return (block.X.sums(weights, self.layout), block.X.square_sums(weights, pivot)), None
+            return (block.X.centred_sums(weights, pivot), block.X.square_sums(weights, pivot)), None
 
-        ((mean,), (second,)), _ = self.fold(visit, weights[None])
-        variance = second - (mean - pivot) ** 2
-        rounding = 16 * jnp.finfo(second.dtype).eps * second
-        return jnp.where(second == 0, pivot, mean), jnp.where(variance < rounding, 0, variance)
+        ((first,), (second,)), _ = self.fold(visit, weights[None])
+        variance, rounding = second - first**2, 16 * jnp.finfo(second.dtype).eps * second
+        return pivot + first, jnp.where(variance < rounding, 0, variance)
 
     def _pivot(self, weights: Float[Array, " n"]) -> Float[Array, " d"]:
         """A point near the mean, about which sums of squares do not cancel."""

@@ -50,6 +50,10 @@ class Dense(NamedTuple):
         """`weights @ X`."""
         return (quick_matmul if layout.quick else matmul)(weights, self.X)
 
+    def centred_sums(self, weights: Float[Array, "K n"], centre: Array) -> Float[Array, "K d"]:
+        """`weights @ (X − centre)`."""
+        return matmul(weights, self.X - centre)
+
     def square_sums(self, weights: Float[Array, "K n"], centre: Array) -> Float[Array, "K d"]:
         """`weights @ (X − centre)²`."""
         return matmul(weights, (self.X - centre) ** 2)

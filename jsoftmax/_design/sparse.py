@@ -110,7 +110,11 @@ class Sparse:
         return self.rows.times(coef) + matmul(coef, self.base)[:, None]
 
     def sums(self, weights: Array, layout: Layout) -> Array:
-        return self.columns.times(weights) + weights.sum(axis=1, keepdims=True) * self.base
+        return self.centred_sums(weights, 0)
+
+    def centred_sums(self, weights: Array, centre: Array | int) -> Array:
+        total = weights.sum(axis=1, keepdims=True)
+        return self.columns.times(weights) + total * (self.base - centre)
 
     def take(self, index: Array) -> Array:
         """The rows at an ascending `index`."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -15,7 +16,10 @@ from jsoftmax._solver.plan import Plan
 
 
 def compiled(function: Callable[..., Any], donated: tuple[int, ...] = ()) -> Callable[..., Any]:
-    """`function(plan, *arrays)` as `call(devices, plan, *arrays)`, with 64-bit types enabled."""
+    """`function(plan, *arrays)` as `call(devices, plan, *arrays)`, with 64-bit types enabled.
+
+    `call` may be given a function to run `meanwhile`, as it compiles.
+    """
 
     @functools.lru_cache(256)
     def jitted(plan: Plan, mesh: Mesh | None, platform: str) -> Callable[..., Any]:
@@ -28,9 +32,14 @@ def compiled(function: Callable[..., Any], donated: tuple[int, ...] = ()) -> Cal
         program = run if mesh is None else on_each_device(run, mesh)
         return jax.jit(program, compiler_options=options, donate_argnums=donated)
 
-    def call(devices: Devices, plan: Plan, *arrays: Any) -> Any:
-        with jax.enable_x64(True), jax.set_mesh(devices.mesh):
-            return jitted(plan, devices.mesh, devices.local[0].platform)(*arrays)
+    def call(devices: Devices, plan: Plan, *arrays: Any, meanwhile: Any = None) -> Any:
+        program = jitted(plan, devices.mesh, devices.local[0].platform)
+        with jax.enable_x64(True):
+            if meanwhile:  # the compiler releases the interpreter, and the call finds its result
+                with ThreadPoolExecutor(1) as thread:
+                    thread.submit(program.lower(*arrays).compile)
+                    meanwhile()
+            return program(*arrays)
 
     return call
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -16,6 +17,7 @@ from jsoftmax._host.placement import Placed
 from jsoftmax._metrics import Metric
 from jsoftmax._model import Model, stacked
 from jsoftmax._settings import Settings
+from jsoftmax._solver import lbfgs
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.problem import Terms
 from jsoftmax._solver.state import FINISHED, MOST_STEPS, Limits, State, next_phase
@@ -103,11 +105,12 @@ class Fitter:
         y = placed.by_row(*((data.codes, np.int32) if data.soft is None else (data.soft, dtype)))
         offset = None if data.offset is None else placed.by_row(data.offset, dtype)
         flags = np.bool_(settings.fit_intercept), np.bool_(settings.standardize)
-        shared = *flags, dtype(settings.l1_ratio), data.penalty_factor.astype(dtype)
+        shared: Any = *flags, dtype(settings.l1_ratio), data.penalty_factor.astype(dtype)
         terms = Terms(y, placed.by_row(self._weights, dtype), offset, *self._devices.share(shared))
         X = placed.matrix(dtype)
+        load = lbfgs.load if plan.penalty == "l2" and "jaxopt" not in sys.modules else None
         problem, self._coordinates, self._preconditioner = programs.prepare(
-            self._devices, plan, X, terms
+            self._devices, plan, X, terms, meanwhile=load
         )
         self._problem = problem if plan.in_span else problem.with_design(X=X)
         if not data.scanned and not np.isfinite(self._devices.fetch(problem.mean_square)).all():

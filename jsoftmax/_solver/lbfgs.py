@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -16,12 +17,17 @@ Found = TypeVar("Found")
 _HISTORY = 6
 
 
-def _solver(function: Callable[[Array], Any]) -> Any:
+@functools.cache
+def load() -> Any:
+    """jaxopt, whose import takes a quarter of a second."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "JAXopt is no longer maintained", DeprecationWarning)
         import jaxopt
+    return jaxopt
 
-    return jaxopt.LBFGS(
+
+def _solver(function: Callable[[Array], Any]) -> Any:
+    return load().LBFGS(
         function,
         value_and_grad=True,
         has_aux=True,

@@ -40,13 +40,13 @@ class _Trial(NamedTuple):
 
 
 def search(
-    at: Evaluate, start: Point, direction: Array, moving: Bool[Array, ""]
+    at: Evaluate, start: Point, direction: Array, moving: Array, bold: Array
 ) -> tuple[Point, Float[Array, ""], Float[Array, ""]]:
     """Move near the minimum along `direction`; return the point, the step length and the gain.
 
     The search follows slopes, which stay accurate long after differences of the objective have
     drowned in rounding. The length and the gain are zero if no step could be trusted. Unless
-    `moving`, it only evaluates the start anew.
+    `moving`, it only evaluates the start anew. Only if `bold` may it end beyond its last trial.
     """
     slope0, rounding = (start.gradient * direction).sum(), _rounding(start)
     ceiling = start.value + rounding
@@ -54,7 +54,7 @@ def search(
     def on_parabola(length: Array, slope: Array, value: Array) -> Array:
         fall = length * (slope0 + slope) / 2
         fits = abs(value - start.value - fall) <= rounding - _STRAIGHT * length * slope0
-        return fits & (slope > 0.45 * slope0) & (slope < -4 * slope0)
+        return fits & (slope > 0.45 * slope0 * bold) & (slope < -4 * slope0)
 
     def try_next(last: _Trial) -> _Trial:
         length = jnp.where(last.number == 0, 1, _next_length(last, slope0, rounding))

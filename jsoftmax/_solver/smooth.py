@@ -34,9 +34,11 @@ def step(
     moving: Array,
 ) -> tuple[lbfgs.Memory, Point, Array, Array]:
     """Take one step. Returns the new memory and point, its gain, and a bound on the next gain."""
+    # Where the preconditioner is far out, a steep wall may stand just beyond any trial.
+    bold = memory.gamma > 0.05
 
     def along(direction: Array) -> tuple[Array, Array, tuple[Point, Array]]:
-        point, length, gain = search(at, start, change.push(direction), moving)
+        point, length, gain = search(at, start, change.push(direction), moving, bold)
         return length, change.pull(point.gradient), (point, gain)
 
     memory, (point, gain) = lbfgs.step(memory, along)
