@@ -14,7 +14,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jsoftmax._design import Design
+from jsoftmax._design import Design, matmul
 from jsoftmax._inputs import sum_tolerance
 from jsoftmax._objective import Objective
 from jsoftmax._penalty import Penalty
@@ -111,13 +111,13 @@ def predict_proba(
     theta: Theta, X: ArrayLike, *, offset: ArrayLike | None = None
 ) -> Float[Array, "n K"]:
     """Each row's probability of each class."""
-    return jax.nn.softmax(_logits(theta, X, offset).T)
+    return jax.nn.softmax(_logits(theta, X, offset))
 
 
 @jax.jit
 def predict(theta: Theta, X: ArrayLike, *, offset: ArrayLike | None = None) -> Int[Array, " n"]:
     """Each row's most probable class, in 0…K−1."""
-    return _logits(theta, X, offset).argmax(axis=0)
+    return _logits(theta, X, offset).argmax(axis=1)
 
 
 def stack(theta: Params | ArrayLike, n_features: int) -> Float[Array, "K d+1"]:
@@ -179,10 +179,11 @@ def _per_class(values: ArrayLike, name: str, X: Array, n_classes: int) -> Float[
     return values.T
 
 
-def _logits(theta: Theta, X: ArrayLike, offset: ArrayLike | None) -> Float[Array, "K n"]:
+def _logits(theta: Theta, X: ArrayLike, offset: ArrayLike | None) -> Float[Array, "n K"]:
+    """With a row for each row of `X`, which XLA fuses with what follows."""
     matrix, X = _aligned(theta, X)
-    logits = Design.plain(X).logits(matrix)
-    return logits if offset is None else logits + _per_class(offset, "offset", X, len(matrix))
+    logits = matmul(X, matrix[:, :-1].T) + matrix[:, -1]
+    return logits if offset is None else logits + _per_class(offset, "offset", X, len(matrix)).T
 
 
 def _aligned(theta: Theta, X: ArrayLike) -> tuple[Float[Array, "K d+1"], Float[Array, "n d"]]:
