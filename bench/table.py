@@ -57,11 +57,10 @@ class Contest:
         for number, (name, ours) in enumerate(self._ours.items()):
             first, gap, _ = ours.calls[0]
             later = min(call[0] for call in ours.calls[-9:])
-            cells = [self._title, name, _digits(first), _digits(later), f"{gap:.0e}" if gap else ""]
-            cells += [_memory(ours), peer, above + _digits(seconds), _memory(theirs)]
-            if number or not peer:
-                cells[6:] = "", "", ""
-                cells[0] *= not number
+            cells = [self._title * (not number), name, _digits(first), _digits(later)]
+            cells += [f"{gap:.0e}" if gap else "", _memory(ours)]
+            shown = peer and not number
+            cells += [peer, above + _digits(seconds), _memory(theirs)] if shown else [""] * 3
             cells.append(f"{above}{seconds / later:.1f}" if peer else "")
             print(f"| {' | '.join(cells)} |", flush=True)
 

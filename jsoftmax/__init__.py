@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from jsoftmax.io import read_blocks as read_blocks
     from jsoftmax.io import save_idx as save_idx
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "_evaluation": ["Evaluation", "evaluate"],

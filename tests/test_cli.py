@@ -190,3 +190,11 @@ def test_penalties_soft_labels_and_offsets(cli):
     assert scores["accuracy"] == facts["train_accuracy"] == expected.score(X, y, offset=offset)
     np.save("offset.npy", offset[1:])
     assert "fewer rows" in cli("predict model new.csv --offset offset.npy", 1).err
+
+
+def test_a_budget_and_a_checkpoint(cli):
+    command = "train data.csv --checkpoint kept"
+    assert "the memory budget is 1 KB" in cli(f"{command} --memory 1kB", 1).err
+    assert cli(f"{command} --memory 50MB").out == cli(command).out
+    assert "differs in lam" in cli(f"{command} --lam 1", 1).err
+    assert "--coordinator" in cli(f"{command} --processes 2", 2).err
