@@ -14,9 +14,8 @@ CASES = {
     Case("DNA", (1e-3,), l1_ratio=1): _L1,
     Case("Wine", (1e-2,), l1_ratio=1): _L1,
     Case("MNIST", tuple(np.geomspace(0.07, 1e-4, 30)), l1_ratio=1): (),
-    Case("Satellite", tuple(np.geomspace(8, 1e-3, 30)), l1_ratio=1): _L1[
-        :1
-    ],  # the second fails along this path
+    # newton-cd-gram raises along this path.
+    Case("Satellite", tuple(np.geomspace(8, 1e-3, 30)), l1_ratio=1): ("newton-cd",),
 }
 
 

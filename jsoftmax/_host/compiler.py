@@ -22,7 +22,7 @@ def compiled(function: Callable[..., Any], donated: tuple[int, ...] = ()) -> Cal
     """
 
     @functools.lru_cache(256)
-    def jitted(plan: Plan, mesh: Mesh | None, platform: str) -> Callable[..., Any]:
+    def jitted(plan: Plan, mesh: Mesh | None, platform: str) -> Any:
         @functools.wraps(function, updated=())
         def run(*arrays: Any) -> Any:
             return function(plan, *arrays)
