@@ -11,6 +11,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 import jsoftmax as js
+from jsoftmax._model import stacked
 from jsoftmax.sklearn._base import GAP, Estimator, Rows, sklearn_warnings
 from jsoftmax.sklearn._conventions import (
     SINCE_1_10,
@@ -179,8 +180,7 @@ class SoftmaxClassifierCV(Estimator):
 
 
 def _parameters(model: js.Model, with_intercept: bool) -> np.ndarray:
-    rows = np.column_stack([model.coef, model.intercept]) if with_intercept else model.coef
-    return to_sklearn_rows(rows)
+    return to_sklearn_rows(stacked(model) if with_intercept else model.coef)
 
 
 def _average(models: np.ndarray) -> js.Model:
