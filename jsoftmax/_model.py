@@ -32,6 +32,8 @@ class Model:
         status: How the fit ended.
         n_iter: The number of iterations.
         objective: The objective at `coef` and `intercept`.
+        gap: A proven bound on `(objective − f*) / max(f*, 0.01)`, where `f*` is the least
+            objective; None if the model's file holds none.
         history: The objective after each iteration.
         schema: The columns that the model was fitted on.
     """
@@ -45,12 +47,13 @@ class Model:
     status: Status
     n_iter: int
     objective: float
+    gap: float | None = None
     history: np.ndarray = field(repr=False)
     schema: Schema = field(repr=False)
 
     @property
     def converged(self) -> bool:
-        """Whether the fit is within `tol` of the optimum."""
+        """Whether the fit is proven to be within `tol` of the optimum."""
         return self.status == Status.CONVERGED
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
