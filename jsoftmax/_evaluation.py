@@ -10,7 +10,7 @@ import numpy as np
 
 from jsoftmax import _metrics
 from jsoftmax._inputs import as_count, as_weights
-from jsoftmax._labels import as_targets
+from jsoftmax._labels import as_targets, require_a_match, warn_of_unseen
 from jsoftmax._metrics import ClassCounts, Metric
 from jsoftmax._model import Model, as_model_features, logit_blocks
 from jsoftmax._text import format_table
@@ -19,6 +19,8 @@ from jsoftmax._text import format_table
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """Weighted sums over rows, from which the scores follow. Evaluations add up with `+`.
+
+    One in which no label matches a class may be added to others, but asking for its scores raises.
 
     Attributes:
         classes: The model's labels.
@@ -101,11 +103,16 @@ class Evaluation:
         ]
         return "\n".join([*lines, "", format_table(list(rows[0]), cells)])
 
+    def _require_a_match(self) -> None:
+        require_a_match(bool(self.confusion.any()), unseen_labels(self), self.classes, "the data")
+
     def _mean(self, total: float) -> float:
+        self._require_a_match()
         return float(total / self.calibration[0].sum())
 
     def _by_class(self) -> tuple[list[Any], ClassCounts]:
-        new = sorted({label for label, _ in self.unseen})
+        self._require_a_match()
+        new = unseen_labels(self)
         table = np.pad(self.confusion, (0, len(new)))
         row = {label: len(self.classes) + i for i, label in enumerate(new)}
         for (label, column), weight in self.unseen.items():
@@ -124,6 +131,12 @@ _SCORES = (
 )
 
 
+def unseen_labels(evaluation: Evaluation) -> list[Any]:
+    """The labels that match no class, sorted. One block may hold numbers and another text."""
+    labels = {label for label, _ in evaluation.unseen}
+    return sorted(labels, key=lambda label: (isinstance(label, str), label))
+
+
 def evaluate(
     model: Model,
     X: Any,
@@ -133,11 +146,20 @@ def evaluate(
     offset: Any = None,
     k: int | None = None,
 ) -> Evaluation:
-    """Score a model. A label that it has never seen counts as an error.
+    """Score a model. Labels that match no class count as errors, with a warning.
 
     `k`, for top-k accuracy, is by default 5, or less than the number of classes. If `y` holds
     probabilities, the log-loss uses them and the other scores use their likeliest classes.
     """
+    evaluation = evaluate_block(model, X, y, sample_weight, offset, k)
+    warn_of_unseen(unseen_labels(evaluation), model.classes, "y")
+    return evaluation
+
+
+def evaluate_block(
+    model: Model, X: Any, y: Any, sample_weight: Any, offset: Any, k: int | None
+) -> Evaluation:
+    """`evaluate`, for a caller that reports the unseen labels of all blocks at once."""
     X, K = as_model_features(X, model.schema), len(model.classes)
     if not (n := X.shape[0]):
         raise ValueError("X has no rows to score")

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from jsoftmax._hosts import Hosts
 from jsoftmax._inputs import as_array, as_non_negative, as_probabilities, check_finite
+from jsoftmax.io._labels import listing
+from jsoftmax.io._numerals import label_value
 
 ClassWeight = Mapping[Any, float] | Literal["balanced"] | None
 
@@ -87,18 +92,50 @@ def name_columns(classes: Any, count: int) -> np.ndarray:
     return classes
 
 
-def encode(labels: np.ndarray, classes: np.ndarray, name: str = "y") -> np.ndarray:
-    """Each label's place among the sorted `classes`, or a negative code of its own."""
-    if len(labels) and (labels.dtype.kind in "US") != (classes.dtype.kind in "US"):
-        raise ValueError(
-            f"{name} has labels such as {labels[:1].tolist()[0]!r}, but the classes are of "
-            f"another type, such as {classes.tolist()[0]!r}"
-        )
-    codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
-    unknown = classes[codes] != labels
+def encode(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each label's place among the sorted `classes`, or a negative code of its own.
+
+    A label that is no class as written matches the one class that spells the same number.
+    """
+    codes, unknown = np.zeros(len(labels), np.int32), np.ones(len(labels), bool)
+    if (labels.dtype.kind in "US") == (classes.dtype.kind in "US"):
+        codes[:] = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+        unknown = classes[codes] != labels
     if unknown.any():
-        codes[unknown] = -1 - np.unique(labels[unknown], return_inverse=True)[1]
-    return codes.astype(np.int32)
+        others, which = np.unique(labels[unknown], return_inverse=True)
+        values = [label_value(str(label)) for label in classes]
+        counts = Counter(values)
+        places = {v: code for code, v in enumerate(values) if v is not None and counts[v] == 1}
+        found = [places.get(label_value(str(label)), -1 - i) for i, label in enumerate(others)]
+        codes[unknown] = np.array(found)[which]
+    return codes
+
+
+def require_a_match(matched: bool, unseen: Sequence[Any], classes: np.ndarray, name: str) -> None:
+    """Refuse to score rows of which none has `matched` a class: any model would score zero."""
+    if not matched:
+        raise ValueError(f"no label in {name} matches a class: {_spellings(unseen, classes)}")
+
+
+def warn_of_unseen(unseen: Sequence[Any], classes: np.ndarray, name: str) -> None:
+    """Report the labels that match no class, if there are any."""
+    if len(unseen):
+        problem = f"labels in {name} that match no class count as errors"
+        warnings.warn(f"{problem}: {_spellings(unseen, classes)}", stacklevel=3)
+
+
+def check_matches(
+    targets: Targets, weights: np.ndarray, classes: np.ndarray, name: str, hosts: Hosts
+) -> None:
+    """Report the rows with weight, of all processes, whose labels match no class."""
+    counted, known = weights > 0, targets.codes >= 0
+    unseen = hosts.union(targets.labels[counted & ~known]).tolist()
+    require_a_match(hosts.max((counted & known).any()), unseen, classes, name)
+    warn_of_unseen(unseen, classes, name)
+
+
+def _spellings(unseen: Sequence[Any], classes: np.ndarray) -> str:
+    return f"found {listing(unseen, 5)}, but the classes are {listing(classes.tolist(), 5)}"
 
 
 class Targets(NamedTuple):
@@ -113,16 +150,22 @@ class Targets(NamedTuple):
             self.labels[rows], self.codes[rows], None if self.soft is None else self.soft[rows]
         )
 
+    def are(self, predicted: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """Whether each row's label is the predicted one."""
+        return (self.codes >= 0) & (classes[np.maximum(self.codes, 0)] == predicted)
+
 
 def as_targets(y: Any, n_rows: int, classes: np.ndarray, name: str = "y") -> Targets:
-    """Checked labels or probabilities, to score a model of these classes."""
+    """Checked labels or probabilities, to score a model of these classes and spelt as they are."""
     soft = as_soft_labels(y, n_rows, name)
     if soft is not None and soft.shape[1] != len(classes):
         raise ValueError(
             f"{name} has {soft.shape[1]} columns, but there are {len(classes)} classes"
         )
     labels = as_labels(y, n_rows, name) if soft is None else classes[soft.argmax(axis=1)]
-    return Targets(labels, encode(labels, classes, name), soft)
+    codes = encode(labels, classes)
+    known, matches = codes >= 0, classes[np.maximum(codes, 0)]
+    return Targets(matches if known.all() else np.where(known, matches, labels), codes, soft)
 
 
 def weights_by_class(class_weight: Mapping[Any, float], labels: np.ndarray) -> dict[Any, float]:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from jsoftmax._hosts import Hosts
 from jsoftmax._inputs import as_features, as_table, as_weights, check_finite, is_sparse
-from jsoftmax._labels import as_targets
+from jsoftmax._labels import as_targets, check_matches
 from jsoftmax._metrics import softmax
 from jsoftmax._status import Status
 from jsoftmax.io import Schema
@@ -81,13 +82,17 @@ class Model:
         return self.classes[codes]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The weighted accuracy. A label that the model has never seen counts as an error."""
+        """The weighted accuracy. Labels that match no class count as errors, with a warning.
+
+        Raises:
+            ValueError: If no label matches a class.
+        """
         predicted = self.predict(X, offset=offset)
-        if not len(predicted):
+        if not (n := len(predicted)):
             raise ValueError("X has no rows to score")
-        codes = as_targets(y, len(predicted), self.classes).codes
-        right = (codes >= 0) & (self.classes[np.maximum(codes, 0)] == predicted)
-        return float(np.average(right, weights=as_weights(sample_weight, len(predicted))))
+        targets, weights = as_targets(y, n, self.classes), as_weights(sample_weight, n)
+        check_matches(targets, weights, self.classes, "y", Hosts())
+        return float(np.average(targets.are(predicted, self.classes), weights=weights))
 
 
 def stacked(model: Model) -> np.ndarray:

@@ -126,5 +126,3 @@ def test_prediction_refuses_bad_rows():
         model.predict(changed(X, (5, 2), np.nan))
     with pytest.raises(ValueError, match="5 features"):
         model.predict_proba(X[:, :5])
-    with pytest.raises(ValueError, match="another type"):
-        model.score(X, y.astype(str))

@@ -98,7 +98,8 @@ def test_evaluation_matches_scikit_learn_and_adds_up():
 
 def test_unseen_labels_are_errors_with_rows_of_their_own():
     model, labels = js.fit(X, y), np.where(np.arange(120) < 20, 8 + y % 2, y)
-    ours, guess = js.evaluate(model, X, labels), model.predict(X)
+    with pytest.warns(UserWarning, match="found 8, 9, but the classes are 0, 1, 2"):
+        ours, guess = js.evaluate(model, X, labels), model.predict(X)
     assert_allclose(ours.accuracy, (guess == labels).mean())
     assert_allclose(ours.balanced_accuracy, metrics.balanced_accuracy_score(labels, guess))
     assert_allclose(ours.macro_f1, metrics.f1_score(labels, guess, average="macro"))

@@ -118,7 +118,8 @@ def test_a_class_with_one_row():
 
 
 def test_an_unseen_validation_label_is_an_error():
-    result = js.sweep(X, y, LAMS, validation=(X, np.where(y == 2, 7, y)), metric="accuracy")
+    with pytest.warns(UserWarning, match="found 7, but the classes are 0, 1, 2"):
+        result = js.sweep(X, y, LAMS, validation=(X, np.where(y == 2, 7, y)), metric="accuracy")
     assert_allclose(result.scores, [((m.predict(X) == y) & (y != 2)).mean() for m in result.models])
 
 
@@ -164,7 +165,7 @@ def test_the_result_is_a_table_that_grows():
         ({"cv": [([0, 1], [120])]}, "names row 120"),
         ({"validation": 1.5}, "between 0 and 1"),
         ({"validation": (X[:, 1:], y)}, "5 features"),
-        ({"validation": (X, y.astype(str))}, "another type"),
+        ({"validation": (X, y + 3)}, "no label in the validation data matches a class"),
         ({"metric": "auc"}, "unknown metric"),
         ({"groups": y}, "groups need cv"),
     ],

@@ -9,7 +9,7 @@ import numpy as np
 
 from jsoftmax._hosts import Hosts
 from jsoftmax._inputs import as_table, as_weights, check_finite
-from jsoftmax._labels import Targets, as_targets
+from jsoftmax._labels import Targets, as_targets, check_matches
 from jsoftmax._metrics import Metric, softmax
 from jsoftmax._model import Model, as_model_features, logit_blocks
 from jsoftmax._training import TrainingSet
@@ -119,6 +119,7 @@ def as_validation_set(validation: Any, data: TrainingSet) -> ValidationSet:
             raise ValueError("training has an offset, so the validation rows need one too")
         targets = as_targets(y, n, data.classes, "the validation y")
         weights = as_weights(weights, n, "the validation sample_weight")
+    check_matches(targets, weights, data.classes, "the validation data", hosts)
     new = targets.codes < 0
     unseen = hosts.union(targets.labels[new])
     targets.codes[new] = -1 - np.searchsorted(unseen, targets.labels[new])

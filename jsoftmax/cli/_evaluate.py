@@ -31,14 +31,15 @@ def evaluate(
     **reading: Any,
 ) -> None:
     """Score a model on labelled rows. Of data with a test split, that split is used."""
+    from jsoftmax._evaluation import evaluate_block, unseen_labels
+    from jsoftmax._labels import require_a_match, warn_of_unseen
+
     _options.check_picture(picture)
     _options.check_outputs((picture,), [model_file, data, reading["labels"]])
     model = js.load(model_file)
     blocks = js.read_blocks(data, model.schema, with_labels=True, **reading)
     parts = (
-        js.evaluate(
-            model, block.X, _like(model.classes, block.y), block.sample_weight, offset=shift, k=k
-        )
+        evaluate_block(model, block.X, block.y, block.sample_weight, shift, k)
         for block, shift in _options.with_offsets(blocks, offset)
         if block.sample_weight is None or block.sample_weight.any()
     )
@@ -46,6 +47,9 @@ def evaluate(
     if first is None:
         raise ValueError(f"{data} has no row with any weight")
     evaluation = functools.reduce(operator.add, parts, first)
+    unseen = unseen_labels(evaluation)
+    require_a_match(bool(evaluation.confusion.any()), unseen, model.classes, data)
+    warn_of_unseen(unseen, model.classes, data)
 
     if as_json:
         _report.print_json(evaluation.to_dict())
@@ -58,11 +62,3 @@ def evaluate(
             functools.partial(draw, evaluation) for draw in (plot.confusion, plot.reliability)
         )
         plot.save(picture, *panels)
-
-
-def _like(classes: Any, labels: Any) -> Any:
-    """A table's text labels, for a model that was fitted in Python on floats or booleans."""
-    if labels.dtype.kind != "U" or classes.dtype.kind not in "fb":
-        return labels
-    truth = {"true": 1, "false": 0}
-    return [float(truth.get(label.lower(), label)) for label in labels.tolist()]

@@ -62,6 +62,8 @@ def joined(options: dict[str, Any]) -> Iterator[Hosts]:
 
 def load_alike(hosts: Hosts, source: Any, reading: dict[str, Any]) -> js.Dataset:
     """Each process's own file, with the categories and the width that all files together have."""
+    from jsoftmax.io._labels import warn_of_near_twins
+
     with hosts.together():
         data = js.load_dataset(source, **reading)
     texts = hosts.gather(json.dumps(data.schema.to_dict()))
@@ -78,6 +80,8 @@ def load_alike(hosts: Hosts, source: Any, reading: dict[str, Any]) -> js.Dataset
         if schema != data.schema:
             reading = reading | {"categorical": (), "schema": schema}
             data = js.load_dataset(source, **reading)
+    if (labels := hosts.union(data.y)).dtype.kind == "U":
+        warn_of_near_twins("the labels of all processes", labels.tolist())
     return data
 
 

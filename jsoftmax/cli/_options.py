@@ -133,6 +133,7 @@ def fit_arguments(options: dict[str, Any], data: js.Dataset, hosts: Hosts) -> di
         soft = read_array(options["soft_labels"])
         arguments["offset"] = read_array(options["offset"])
     del arguments["soft_labels"]
+    _check_test_labels(data, soft is not None, hosts)
     if soft is not None:
         arguments |= {"y": soft, "classes": hosts.union(data.y)}
     if arguments.pop("split_rows"):  # `data` holds this process's share already
@@ -142,6 +143,28 @@ def fit_arguments(options: dict[str, Any], data: js.Dataset, hosts: Hosts) -> di
     factors = {int(k) if numbered and k.isdecimal() else k: v for k, v in options["penalty_factor"]}
     extras = {"penalty_factor": factors or None, "mesh": hosts.mesh}
     return arguments | extras | {"schema": data.schema, "progress": True}
+
+
+def _check_test_labels(data: js.Dataset, soft: bool, hosts: Hosts) -> None:
+    """Hold the test split's labels against the classes before the fit, which may take long."""
+    import numpy as np
+
+    from jsoftmax._inputs import as_weights
+    from jsoftmax._labels import Targets, as_targets, check_matches
+
+    if not hosts.max(data.y_test is not None):
+        return
+    weighted = None if soft else data.sample_weight
+    classes = hosts.union(data.y if weighted is None else data.y[weighted > 0])
+    if not len(classes):  # the fit says why
+        return
+    targets, weights = Targets(classes[:0], np.empty(0, int), None), np.empty(0)
+    with hosts.together():
+        if data.y_test is not None:
+            n = len(data.y_test)
+            targets = as_targets(data.y_test, n, classes, "the test split")
+            weights = as_weights(data.sample_weight_test, n, "the test split's weight")
+    check_matches(targets, weights, classes, "the test split", hosts)
 
 
 def save_model(model: js.Model, path: Path | None, hosts: Hosts) -> None:

@@ -30,11 +30,15 @@ def summarise(model: js.Model, data: js.Dataset, offset: Any, hosts: Hosts) -> d
     """The facts of a fit, with its accuracy on the training rows and on the test split."""
     import numpy as np
 
+    from jsoftmax._labels import as_targets
+
     def tally(X: Any, y: Any, weights: Any, offset: Any = None) -> list[float]:
         if X is None:
             return [0, 0, 0]
         weight = len(y) if weights is None else weights.sum()
-        return [model.score(X, y, weights, offset=offset) * weight, weight, len(y)]
+        targets = as_targets(y, len(y), model.classes)  # checked before the fit, on all hosts
+        right = targets.are(model.predict(X, offset=offset), model.classes)
+        return [right.sum() if weights is None else weights[right].sum(), weight, len(y)]
 
     train = tally(data.X, data.y, data.sample_weight, offset)
     both = np.array([train, tally(data.X_test, data.y_test, data.sample_weight_test)])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jsoftmax.io._dataset import MAX_BLOCK_ROWS, Dataset, Request, Schema
-from jsoftmax.io._labels import are_integers, match_labels
+from jsoftmax.io._labels import are_integers, match_labels, warn_of_near_twins
 from jsoftmax.io._memory import aligned_empty
 from jsoftmax.io._pixels import BYTE_SCALE, pixel_scale, scale_pixels
 
@@ -42,6 +42,8 @@ def array_blocks(
     _check_match(name, own, schema)
     scale = pixel_scale(name, schema, byte_images)
 
+    if request.schema is None and y is not None and y.dtype.kind == "U":
+        warn_of_near_twins(f"the labels of {name}", sorted(set(y.tolist())))
     if y is not None:
         y = match_labels(y, schema.integer_labels, lambda row: f"{name}, index {row}")
 

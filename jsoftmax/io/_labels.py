@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+
+from jsoftmax.io._numerals import label_value
 
 LABEL_NAMES = ("label", "target", "class", "y")
 
@@ -14,9 +17,9 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.rstrip("\0").strip())
 
 
-def listing(values: Sequence[str], limit: int = 12) -> str:
+def listing(values: Sequence[object], limit: int = 12) -> str:
     """Values for a one-line message."""
-    shown = ", ".join(repr(value[:40]) for value in values[:limit])
+    shown = ", ".join(repr(v[:40] if isinstance(v, str) else v) for v in values[:limit])
     return shown if len(values) <= limit else f"{shown}, ... ({len(values):,} in all)"
 
 
@@ -32,17 +35,31 @@ def parse_labels(texts: Sequence[str]) -> np.ndarray:
 
 
 def match_labels(y: np.ndarray, integers: bool | None, place: Callable[[int], str]) -> np.ndarray:
-    """Give labels the type of the training labels, so that `7` is one class in every file."""
+    """Give labels the type of the training labels, so that `7` and `7.0` are one class."""
     if integers is None or are_integers(y) in (None, integers):
         return y
     if not integers:
         return y.astype(str)
-    for row, text in enumerate(y.tolist()):
-        if not _is_integer(text):
+    texts, values = y.tolist(), {}
+    for text in dict.fromkeys(texts):
+        value = label_value(text)
+        if value is None or not -(2**63) <= value < 2**63 or value % 1:
             raise ValueError(
-                f"{place(row)}: label {text!r} is not an integer, as the training labels are"
+                f"{place(texts.index(text))}: label {text!r} is not an integer, "
+                "as the training labels are"
             )
-    return y.astype(np.int64)
+        values[text] = int(value)
+    return np.array([values[text] for text in texts], np.int64)
+
+
+def warn_of_near_twins(place: str, values: Iterable[str]) -> None:
+    """`Red` and `red`, or `1` and `1.0`, may be one value typed in two ways; `A` and `a` not."""
+    seen: dict[str, str] = {}
+    for value in values:
+        key = unicodedata.normalize("NFKC", value).casefold() if len(value) > 1 else value
+        if (twin := seen.setdefault(re.sub(r"\.0*$", "", key), value)) != value:
+            warnings.warn(f"{place}: {twin!r} and {value!r} count as different", stacklevel=2)
+            return
 
 
 def _is_integer(text: str) -> bool:

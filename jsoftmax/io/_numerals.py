@@ -1,9 +1,11 @@
 """Numbers written with a decimal point or a decimal comma."""
 
 import re
+from decimal import Decimal
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 _MARK_NAMES = {".": "point", ",": "comma"}
 
 
@@ -13,6 +15,14 @@ def to_number(text: str) -> float | None:
         return None if "_" in text else float(text.replace(",", "."))
     except ValueError:
         return _BOOLEANS.get(text.strip().lower())
+
+
+def label_value(text: str) -> Decimal | float | None:
+    """The number that a label spells, if any. Whole numbers are exact, whatever their size."""
+    if not _NUMERAL.fullmatch(text):
+        return _BOOLEANS.get(text.lower())
+    value = Decimal(text)
+    return value if value == value.to_integral_value() else float(value)
 
 
 def is_number(text: str) -> bool:

@@ -1,10 +1,7 @@
 """Turning a table, of whatever file format, into blocks of features and labels."""
 
-import re
-import unicodedata
-import warnings
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
 
@@ -12,7 +9,14 @@ import numpy as np
 
 from jsoftmax.io._columns import Names, Roles, assign_roles
 from jsoftmax.io._dataset import Dataset, Request, Schema
-from jsoftmax.io._labels import are_integers, listing, match_labels, parse_labels, tidy
+from jsoftmax.io._labels import (
+    are_integers,
+    listing,
+    match_labels,
+    parse_labels,
+    tidy,
+    warn_of_near_twins,
+)
 from jsoftmax.io._memory import aligned_empty
 from jsoftmax.io._pixels import BYTE_SCALE, are_bytes, pixel_scale, scale_pixels
 from jsoftmax.io._table_format import Chunk, Table
@@ -94,7 +98,7 @@ def _infer_schema(table: Table, roles: Roles, chunks: list[Chunk]) -> Schema:
                     f"the limit of {MAX_CATEGORIES:,}; name it in ignore= (--ignore)"
                 )
             categories[names[column]] = values
-        _warn_of_near_twins(f"{table.name}, column {names[column]!r}", values)
+        warn_of_near_twins(f"{table.name}, column {names[column]!r}", values)
     widths = {names[c]: table.widths[c] for c in roles.features if c in table.widths}
     columns = tuple(names[column] for column in roles.features)
     pixels = [chunk.numbers[:, : len(columns)] for chunk in chunks]
@@ -108,16 +112,6 @@ def _infer_schema(table: Table, roles: Roles, chunks: list[Chunk]) -> Schema:
         pixel_scale=BYTE_SCALE if roles.image_shape and are_bytes(pixels) else 1.0,
         image_shape=roles.image_shape,
     )
-
-
-def _warn_of_near_twins(place: str, values: Iterable[str]) -> None:
-    """`Red` and `red`, or `1` and `1.0`, may be one value typed in two ways; `A` and `a` not."""
-    seen: dict[str, str] = {}
-    for value in values:
-        key = unicodedata.normalize("NFKC", value).casefold() if len(value) > 1 else value
-        if (twin := seen.setdefault(re.sub(r"\.0*$", "", key), value)) != value:
-            warnings.warn(f"{place}: {twin!r} and {value!r} count as different", stacklevel=2)
-            return
 
 
 def _labels(table: Table, column: int, chunks: list[Chunk], schema: Schema) -> np.ndarray:
