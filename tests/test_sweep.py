@@ -112,9 +112,24 @@ def test_groups_are_never_split(cv):
 
 def test_a_class_with_one_row():
     labels = np.append(np.sort(y[:-1] % 2), 2)
-    result = js.sweep(X, labels, LAMS, cv=5)
+    with pytest.warns(UserWarning, match="count as errors: 2$"):
+        result = js.sweep(X, labels, LAMS, cv=5)
     assert np.isfinite(result.fold_scores).all()
     assert result.best.classes.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"X": [[0], [1]], "y": ["a", "b"], "cv": 2},
+        {"X": [[0], [1]], "y": np.eye(2), "validation": 0.5},
+        {"X": X, "y": y, "cv": 3, "groups": y},
+        {"X": X, "y": y, "cv": [(y != 1, y == 1)]},
+    ],
+)
+def test_folds_that_train_on_no_held_out_class_are_refused(options):
+    with pytest.raises(ValueError, match="no held-out row's class was trained on"):
+        js.sweep(**options)
 
 
 def test_an_unseen_validation_label_is_an_error():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from jsoftmax._inputs import as_array, as_count
 from jsoftmax._labels import as_labels
 from jsoftmax._training import TrainingSet
+from jsoftmax.io._labels import listing
 
 
 class Fold(NamedTuple):
@@ -44,6 +46,30 @@ def hold_out(data: TrainingSet, fraction: float, groups: Any, seed: int) -> list
     _check_groups(data, groups)
     part = _deal(data, groups, np.array([1 - fraction, fraction]), seed)
     return _checked([_split(part, 1)], data)
+
+
+def check_coverage(folds: list[Fold], data: TrainingSet) -> None:
+    """Report held-out rows, of all processes, whose class their fold does not train on."""
+    covered, lacking = False, np.zeros(len(data.classes), bool)
+    for fold in folds:
+        trained, held_out = (
+            data.class_totals(data.sample_weight * np.bincount(rows, minlength=len(data.codes))) > 0
+            for rows in fold
+        )
+        covered |= (held_out & trained).any()
+        lacking |= held_out & ~trained
+    if not lacking.any():
+        return
+    names = listing(data.classes[lacking].tolist(), 5)
+    if not covered:
+        raise ValueError(
+            f"no held-out row's class was trained on, so no lam can be chosen: the classes {names} "
+            "need rows on both sides of a split"
+        )
+    warnings.warn(
+        f"a fold holds out all rows of some classes, which then count as errors: {names}",
+        stacklevel=2,
+    )
 
 
 def _check_groups(data: TrainingSet, groups: Any) -> None:

@@ -12,7 +12,7 @@ from jsoftmax._host.fitter import Fitter, Report
 from jsoftmax._host.placement import Placed
 from jsoftmax._host.working_set import make_fitter
 from jsoftmax._model import Model
-from jsoftmax._selection.folds import Fold
+from jsoftmax._selection.folds import Fold, check_coverage
 from jsoftmax._selection.path import warm_start
 from jsoftmax._selection.scoring import Rows, Scorer, ValidationSet
 from jsoftmax._settings import Settings
@@ -56,6 +56,7 @@ class Search:
     entries: dict[float, Entry] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        check_coverage(self.folds, self.data)
         self._paths = [_Path(None), *map(_Path, self.folds)]
         self._rows = Rows.of(self.data)
         records = self.store.records if self.store else []
