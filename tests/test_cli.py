@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -65,6 +66,21 @@ def test_train_predict_evaluate(cli, folder):
     scores = json.loads(cli("evaluate model data.csv --json --plot scores.png").out)
     assert_allclose(scores["log_loss"], reference.objective(coef, intercept, X, y, 0), rtol=1e-3)
     assert (folder / "scores.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.filterwarnings("always:.*blank cells")
+@pytest.mark.parametrize("block_rows", [1, 100])
+@pytest.mark.parametrize("mark", ",;\t")
+def test_a_blank_row_keeps_its_place(cli, folder, monkeypatch, mark, block_rows):
+    monkeypatch.setattr("jsoftmax.io._load.MAX_BLOCK_ROWS", block_rows)
+    js.save(js.fit(pd.DataFrame(np.eye(3), columns=list("uvw")), list("abc")), "model")
+    text = ',,\nu,v,w\n,,\n1,0,0\n\n , ,\n"","",""\n0,1,0\n  \n0,0,1\n,,\n\n'
+    (folder / "new.csv").write_text(text.replace(",", mark))
+    out, err = cli("predict model new.csv")
+    assert out.split() == ["prediction", '""', "a", '""', '""', "b", "c"]
+    assert re.findall(r"\d+", err) == ["3", "6", "7"]
+    table = pd.read_csv(io.StringIO(cli("predict model new.csv --proba").out))
+    assert table.isna().sum(axis=1).tolist() == [4, 0, 4, 4, 0, 0]
 
 
 def test_the_sample_is_announced(cli, folder):

@@ -28,12 +28,16 @@ def predict(
     classes = model.classes.tolist()
     cells = [as_text(label) for label in classes]
     rows = [["prediction", *(f"p({label})" for label in classes if proba)]]
+    blank = ("",) * len(rows[0])
     with atomic_write(output) if output else nullcontext(sys.stdout.buffer) as file:
         blocks = js.read_blocks(data, model.schema, with_labels=False)
         for block, shift in _options.with_offsets(blocks, offset):
             chances = model.predict_proba(block.X, offset=shift)
             labels = [cells[code] for code in chances.argmax(axis=1).tolist()]
             columns = chances.T.tolist() if proba else ()
-            file.write(csv_bytes([*rows, *zip(labels, *columns, strict=True)]))
+            records = list(zip(labels, *columns, strict=True))
+            for row in reversed(block.blank_rows):
+                records.insert(row, blank)
+            file.write(csv_bytes([*rows, *records]))
             rows = []
         file.flush()

@@ -40,7 +40,8 @@ class CsvTable(Table):
         while batch := list(islice(body, rows or _CHUNK_CELLS // len(self.columns) + 1)):
             parsed = self._parse_plain(batch, numbers, texts)
             parsed = parsed or self._parse_cells(batch, numbers, texts, start)
-            yield Chunk(*parsed, start, [record.line for record in batch])
+            blanks = [(row, line) for row, record in enumerate(batch) for line in record.blanks]
+            yield Chunk(*parsed, start, [record.line for record in batch], blanks)
             start += len(batch)
         if not start:
             raise self.no_rows()

@@ -40,6 +40,7 @@ def records(path: Path, separator: str) -> Iterator[Record]:
     """The records that are not wholly empty. One may span lines, inside quotes."""
     lines = enumerate(text_lines(path), 1)
     nothing = f'{separator}" \t\n'
+    blanks: list[int] = []
 
     def continuation(taken: list[str]) -> Iterator[str]:
         for _, text in lines:
@@ -51,7 +52,13 @@ def records(path: Path, separator: str) -> Iterator[Record]:
             taken = [text]
             split(path, line, chain([text], continuation(taken)), separator)
             text = "".join(taken)
-        if text.strip(nothing):
+        if not text.strip(nothing):
+            if separator in text or '"' in text:  # cells, unlike an empty line
+                blanks.append(line)
+        elif blanks:
+            yield Record(line, text, blanks)
+            blanks = []
+        else:
             yield Record(line, text)
 
 
@@ -68,7 +75,7 @@ def find_header(path: Path, separator: str) -> tuple[int, list[str]]:
     head = list(islice(records(path, separator), HEAD_LINES))
     if not head:
         raise ValueError(f"{path}: the file is empty")
-    rows = [split(path, line, [text], separator) for line, text in head]
+    rows = [split(path, line, [text], separator) for line, text, _ in head]
     index = _header_index(rows)
     names, below = rows[index], range(index + 1, len(rows))
     # R's write.table quotes a name for each row, and puts nothing above that column.

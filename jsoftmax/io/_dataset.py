@@ -86,6 +86,8 @@ class Dataset:
     """Features of shape (n, d) and labels of shape (n,), with a test split if there is one.
 
     `X` is a CSR array if the file is sparse. `y` is empty in blocks that were read without labels.
+    Rows of blank cells are not in `X`; in such a block, `blank_rows` holds the row of `X` that
+    follows each, as `numpy.insert` takes it.
     """
 
     X: "np.ndarray | csr_array"
@@ -95,6 +97,7 @@ class Dataset:
     sample_weight: np.ndarray | None = None
     sample_weight_test: np.ndarray | None = None
     schema: Schema = field(kw_only=True)
+    blank_rows: tuple[int, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True)

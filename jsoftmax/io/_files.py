@@ -6,7 +6,7 @@ import io
 import lzma
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ class Record(NamedTuple):
 
     line: int
     text: str
+    blanks: Sequence[int] = ()  # the lines of the rows of blank cells just above it
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def is_svmlight(path: Path) -> bool:
     """Whether the name says so, or the first row with more than a label goes on with a pair."""
     if re.search(rf"{SVMLIGHT_SUFFIX}(\.|$)", path.name, re.IGNORECASE):
         return True
-    texts = (text for _, text in islice(_records(path), _HEAD_ROWS))
+    texts = (record.text for record in islice(_records(path), _HEAD_ROWS))
     first = next((text for text in texts if not re.fullmatch(_NUMBER, text)), "")
     return bool(re.match(rf"({_NUMBER}(,[0-9]+)*\s+)?(qid|-?[0-9]+):{_NUMBER}(?!\S)", first))
 

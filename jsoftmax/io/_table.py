@@ -1,5 +1,6 @@
 """Turning a table, of whatever file format, into blocks of features and labels."""
 
+import warnings
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
@@ -39,8 +40,9 @@ def table_blocks(table: Table, request: Request) -> Iterator[Dataset]:
         if roles.weight is not None:
             weight = np.concatenate([chunk.numbers[:, -1] for chunk in group], dtype=np.float64)
             group[:] = [chunk._replace(numbers=chunk.numbers[:, :-1]) for chunk in group]
+        blank_rows = () if request.with_labels else _blank_rows(table, group)
         X = _features(table, roles, group, schema)
-        yield Dataset(X, y, sample_weight=weight, schema=schema)
+        yield Dataset(X, y, sample_weight=weight, schema=schema, blank_rows=blank_rows)
 
 
 def table_labels(table: Table) -> np.ndarray:
@@ -70,6 +72,14 @@ def _checked_chunks(
                 place = table.place_in(chunk, values.index(""), column)
                 raise ValueError(f"{place}: the value is missing; correct it or remove the row")
         yield chunk
+
+
+def _blank_rows(table: Table, chunks: list[Chunk]) -> tuple[int, ...]:
+    """Where rows of blank cells stood, so that predictions can keep in step with the file."""
+    if lines := [line for chunk in chunks for _, line in chunk.blanks]:
+        place = f"{table.name}, line{'s' * (len(lines) > 1)} {listing(lines)}"
+        warnings.warn(f"{place}: a row of blank cells gets no prediction", stacklevel=2)
+    return tuple(c.start - chunks[0].start + row for c in chunks for row, _ in c.blanks)
 
 
 def _check_widths(table: Table, roles: Roles, schema: Schema) -> None:

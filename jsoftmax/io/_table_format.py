@@ -19,6 +19,7 @@ class Chunk(NamedTuple):
     texts: list[list[str]]  # one list per column
     start: int  # the index of the first row
     lines: Sequence[int] = ()  # in a text file, the line on which each row starts
+    blanks: Sequence[tuple[int, int]] = ()  # for each row of blank cells, the next row and its line
 
 
 class Table(ABC):
