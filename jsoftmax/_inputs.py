@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import sys
+from collections import Counter
 from decimal import Decimal
 from typing import Any
 
@@ -17,15 +18,36 @@ def as_features(X: Any, name: str = "X") -> tuple[Any, tuple[str, ...] | None]:
     """A numeric array or canonical CSR matrix, not copied if it is one already, and any names."""
     if is_sparse(X):
         return _as_csr(X, name), None
-    columns = tuple(getattr(X, "columns", ()))
-    names = columns if columns and all(isinstance(column, str) for column in columns) else None
-    matrix = as_array(X, name)
+    matrix, names = as_array(X, name), column_names(X)
     if matrix.ndim != 2:
         raise ValueError(
             f"{name} must have shape (rows, features), not {matrix.shape}; "
             f"reshape it, for example with {name}.reshape(len({name}), -1)"
         )
     return as_numbers(matrix, name, names), names
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """The names of a frame's columns as text, which is how files and models hold them."""
+    attribute = "column_names" if hasattr(type(X), "column_names") else "columns"  # for Arrow
+    return tuple(map(str, getattr(X, attribute, ()))) or None
+
+
+def select_columns(X: Any, wanted: tuple[str, ...], name: str) -> Any:
+    """A frame's `wanted` columns in that order. Anything without names is returned as it is."""
+    given = column_names(X)
+    if given is None or given == wanted:
+        return X
+    counts = Counter(given)
+    if counts.keys().isdisjoint(wanted) and list(X.columns) == list(range(len(given))):
+        return X  # pandas' numbers for the columns of a bare array
+    for column in wanted:
+        if not counts[column]:
+            raise ValueError(f"{name} lacks the column {column!r}, which the model needs")
+        if counts[column] > 1:
+            raise ValueError(f"{name} has more than one column named {column!r}")
+    places = {column: place for place, column in enumerate(given)}
+    return X.iloc[:, [places[c] for c in wanted]] if hasattr(X, "iloc") else X.select(wanted)
 
 
 def is_sparse(X: Any) -> bool:

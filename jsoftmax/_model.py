@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from jsoftmax._hosts import Hosts
-from jsoftmax._inputs import as_features, as_table, as_weights, check_finite, is_sparse
+from jsoftmax._inputs import (
+    as_features,
+    as_table,
+    as_weights,
+    check_finite,
+    is_sparse,
+    select_columns,
+)
 from jsoftmax._labels import as_targets, check_matches
 from jsoftmax._metrics import softmax
 from jsoftmax._status import Status
@@ -108,12 +115,8 @@ def continued(model: Model, history: np.ndarray) -> Model:
 
 def as_model_features(X: Any, schema: Schema, name: str = "X") -> Any:
     """`X` as the matrix that `schema` describes. A frame's columns are matched by name."""
-    given = list(getattr(X, "columns", ()))
-    wanted = schema.feature_names if given and isinstance(given[0], str) else None
-    if wanted and given != list(wanted):
-        if missing := sorted(set(wanted) - set(given)):
-            raise ValueError(f"{name} lacks the column {missing[0]!r}, which the model needs")
-        X = X[list(wanted)]
+    if hasattr(X, "columns") and (wanted := schema.feature_names):
+        X = select_columns(X, wanted, name)
     X, _ = as_features(X, name)
     if X.shape[1] != schema.n_features:
         raise ValueError(f"{name} has {X.shape[1]} features, but the model {schema.n_features}")

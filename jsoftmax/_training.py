@@ -148,8 +148,9 @@ def _as_factors(penalty_factor: Any, schema: Schema) -> np.ndarray:
     if penalty_factor is None:
         return np.ones(schema.n_features)
     if isinstance(penalty_factor, Mapping):
+        factors = {str(k) if schema.columns else k: v for k, v in penalty_factor.items()}
         names = schema.feature_names or range(schema.n_features)
-        for name in set(penalty_factor) - set(names):
+        for name in set(factors) - set(names):
             raise ValueError(f"penalty_factor names {name!r}, which is not a feature")
-        penalty_factor = [penalty_factor.get(name, 1) for name in names]
+        penalty_factor = [factors.get(name, 1) for name in names]
     return _inputs.as_table(penalty_factor, "penalty_factor", (schema.n_features,), signed=False)

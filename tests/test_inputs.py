@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import reference
 from numpy.testing import assert_allclose
@@ -111,6 +112,40 @@ def test_frames_are_matched_by_name(library):
     assert_allclose(model.predict_proba(frame[list("fedcba")]), model.predict_proba(values))
     with pytest.raises(ValueError, match="lacks the column 'f'"):
         model.predict(frame[list("abcde")])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [0, "u"],
+        ["u", 0],
+        [0, 1],
+        [7, 2.5],
+        [True, False],
+        pd.MultiIndex.from_product([["a"], [1, 2]]),
+    ],
+)
+def test_column_names_need_not_be_text(names, tmp_path):
+    frame = pd.DataFrame(X[:, :2], columns=names)
+    model = js.fit(frame, y, 0.1, penalty_factor={list(frame)[1]: 0})
+    assert_allclose(model.coef, js.fit(X[:, :2], y, 0.1, penalty_factor=[1, 0]).coef)
+    js.save(model, tmp_path / "model")
+    for copy in model, js.load(tmp_path / "model"):
+        assert_allclose(copy.predict_proba(frame.iloc[:, ::-1]), model.predict_proba(X[:, :2]))
+    with pytest.raises(ValueError, match="lacks the column"):
+        model.predict(frame.set_axis(["p", "q"], axis=1))
+    with pytest.raises(ValueError, match="more than one column named"):
+        model.predict(frame.iloc[:, [1, 0, 0]])
+
+
+def test_frames_of_other_kinds_for_a_model_with_names():
+    model, expected = js.fit(pd.DataFrame(X[:, :2], columns=["a", "b"]), y), js.fit(X[:, :2], y)
+    for frame in (
+        pd.DataFrame(X[:, :2]),
+        pd.DataFrame({0: "text", "b": X[:, 1], "a": X[:, 0]}),
+        pa.table({"b": X[:, 1], "a": X[:, 0]}),
+    ):
+        assert_allclose(model.predict_proba(frame), expected.predict_proba(X[:, :2]))
 
 
 def test_tensors():
