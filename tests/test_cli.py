@@ -83,6 +83,19 @@ def test_a_blank_row_keeps_its_place(cli, folder, monkeypatch, mark, block_rows)
     assert table.isna().sum(axis=1).tolist() == [4, 0, 4, 4, 0, 0]
 
 
+def test_libsvm_files_for_a_model_of_dense_rows(cli, folder):
+    np.savez("eye", X=np.eye(3), y=[0, 1, 2])
+    (folder / "all.svm").write_text("0 1:1\n1 2:1\n2 3:1\n")
+    (folder / "some.svm").write_text("0 1:1\n1 2:1\n")
+    command = "sweep eye.npz --lams 0.1 --validation some.svm --test some.svm --metric accuracy"
+    facts = json.loads(cli(f"{command} --first-index 1 -o model --json").out)
+    assert facts["test_accuracy"] == facts["results"][0]["score"] == 1
+    assert cli("predict model all.svm").out.split()[1:] == ["0", "1", "2"]
+    assert cli("predict model some.svm --first-index 0").out.split()[1:] == ["1", "2"]
+    assert json.loads(cli("evaluate model some.svm --first-index 1 --json").out)["accuracy"] == 1
+    assert "--first-index" in cli("predict model some.svm", 1).err
+
+
 def test_the_sample_is_announced(cli, folder):
     out, err = cli("train --lam 1e-3 --plot weights.svg")
     assert "sample of MNIST" in err

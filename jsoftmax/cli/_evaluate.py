@@ -17,6 +17,7 @@ from jsoftmax.cli import _options, _report
 @click.argument("model_file", metavar="MODEL", type=_options.FILE)
 @click.argument("data")
 @_options.labels
+@_options.first_index
 @_options.offset
 @click.option("--top-k", "k", type=int, help="For top-k accuracy.  [default: 5, or K − 1]")
 @_options.picture

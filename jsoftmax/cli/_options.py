@@ -42,6 +42,11 @@ output = click.option("-o", "--output", type=FILE, help="Save the model to this 
 offset = click.option(
     "--offset", type=FILE, help="An .npy file of (rows, classes) to add to the logits."
 )
+first_index = click.option(
+    "--first-index",
+    type=click.IntRange(0, 1),
+    help="Of an svmlight file, for a model of other data.  [default: as its indices show]",
+)
 labels = _all(
     click.option("--label", metavar="COLUMN", help="A table's label column."),
     click.option("--labels", metavar="FILE", help="The labels of an array or IDX file."),
@@ -78,6 +83,7 @@ training = _all(
         help="Scale one feature's penalty. Repeatable.",
     ),
     click.option("--test", metavar="DATA", help="Rows to report accuracy on, and nothing else."),
+    first_index,
     click.option(
         "--intercept/--no-intercept", "fit_intercept", default=True, help="Fit intercepts."
     ),
@@ -106,7 +112,7 @@ def take_dataset(
 ) -> js.Dataset:
     """Remove the options that describe the data, check the outputs, and read the data."""
     source = options.pop("data")
-    names = "test", "label", "labels", "weight", "ignore", "categorical"
+    names = "test", "label", "labels", "weight", "ignore", "categorical", "first_index"
     reading = {name: options.pop(name) for name in names if name in options}
     tables = options.get("offset"), options.get("soft_labels")
     with hosts.together():

@@ -15,10 +15,16 @@ from jsoftmax.cli._report import as_text, csv_bytes
 @click.argument("model_file", metavar="MODEL", type=_options.FILE)
 @click.argument("data")
 @click.option("--proba", is_flag=True, help="Add each class's probability.")
+@_options.first_index
 @_options.offset
 @click.option("-o", "--output", type=_options.FILE, help="Write to this file, not standard output.")
 def predict(
-    model_file: Path, data: str, proba: bool, offset: Path | None, output: Path | None
+    model_file: Path,
+    data: str,
+    proba: bool,
+    first_index: int | None,
+    offset: Path | None,
+    output: Path | None,
 ) -> None:
     """Write the label of each row as CSV. Of data with a test split, that split is used."""
     from jsoftmax.io._atomic import atomic_write
@@ -30,7 +36,7 @@ def predict(
     rows = [["prediction", *(f"p({label})" for label in classes if proba)]]
     blank = ("",) * len(rows[0])
     with atomic_write(output) if output else nullcontext(sys.stdout.buffer) as file:
-        blocks = js.read_blocks(data, model.schema, with_labels=False)
+        blocks = js.read_blocks(data, model.schema, with_labels=False, first_index=first_index)
         for block, shift in _options.with_offsets(blocks, offset):
             chances = model.predict_proba(block.X, offset=shift)
             labels = [cells[code] for code in chances.argmax(axis=1).tolist()]

@@ -70,6 +70,7 @@ def sweep(
         raise click.UsageError("give only one of --cv, --holdout and --validation")
     _options.check_picture(picture)
     so_far: dict[str, js.SweepResult] = {}
+    first_index = options["first_index"]
     try:
         with _job.joined(options) as hosts:
             outputs = output, table, picture
@@ -77,7 +78,9 @@ def sweep(
             options = _options.fit_arguments(options, data, hosts) | {"validation": holdout}
             if validation:
                 with hosts.together():
-                    held_out = js.load_dataset(validation, schema=data.schema)
+                    held_out = js.load_dataset(
+                        validation, schema=data.schema, first_index=first_index
+                    )
                 options["validation"] = held_out.X, held_out.y, held_out.sample_weight
             elif not ways:
                 options["cv"] = 5

@@ -1,7 +1,7 @@
 """What the readers take and what they return."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -29,6 +29,7 @@ class Schema:
             None means unknown; arrays of byte images are then divided by 255, and nothing else is.
         image_shape: The shape of one row as an image, if the rows are images.
         integer_labels: Whether labels are integers or text. None leaves that to each file or block.
+        svmlight: Whether the source was an svmlight file, so that index j of another is column j.
     """
 
     n_features: int
@@ -40,6 +41,7 @@ class Schema:
     pixel_scale: float | None = None
     image_shape: tuple[int, ...] | None = None
     integer_labels: bool | None = None
+    svmlight: bool = False
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -72,7 +74,12 @@ class Schema:
             raise ValueError(
                 f"not a valid schema: {len(names)} names for {schema.n_features} features"
             )
-        return schema
+        if "svmlight" in fields:
+            return schema
+        # Where a model file does not say, a bare matrix that came from a file may be svmlight.
+        return replace(
+            schema, svmlight=schema.pixel_scale == 1 and not (names or schema.image_shape)
+        )
 
 
 def _convert_sequences(value: Any, kind: type) -> Any:
@@ -113,6 +120,11 @@ class Request:
     labels: Path | None = None
     rows: int | None = None  # per block; None gives a single block
     nonzeros: int | None = None  # per block of a sparse file, in place of `rows`
+    first_index: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.first_index not in (None, 0, 1):
+            raise ValueError(f"first_index must be 0 or 1, not {self.first_index!r}")
 
     def refuse(self, name: str, *options: str) -> None:
         """Raise if any of these options, which the source `name` has no use for, was given."""

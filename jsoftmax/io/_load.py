@@ -20,6 +20,7 @@ def load_dataset(
     categorical: Sequence[str] = (),
     labels: Source | None = None,
     schema: Schema | None = None,
+    first_index: int | None = None,
 ) -> Dataset:
     """Read features and labels, with a test split if there is one.
 
@@ -33,6 +34,8 @@ def load_dataset(
         categorical: Columns to one-hot encode.
         labels: The labels file of an `.npy`, sparse `.npz` or IDX file. By default, found by name.
         schema: Give the features that this schema describes, as a stored model needs them.
+        first_index: Whether an svmlight file counts from 0 or 1, if it is read for features that
+            came from another format. By default its indices must show which.
     """
     request = Request(
         schema,
@@ -41,6 +44,7 @@ def load_dataset(
         ignore=[ignore] if isinstance(ignore, str) else ignore,
         categorical=[categorical] if isinstance(categorical, str) else categorical,
         labels=_optional_path(labels),
+        first_index=first_index,
     )
     if schema:
         request.refuse("a source that is read with a schema", "categorical")
@@ -49,7 +53,7 @@ def load_dataset(
     (data,) = read(request)
     if not read_test:
         return data
-    (held_out,) = read_test[0](Request(data.schema))
+    (held_out,) = read_test[0](Request(data.schema, first_index=first_index))
     return replace(
         data, X_test=held_out.X, y_test=held_out.y, sample_weight_test=held_out.sample_weight
     )
@@ -63,6 +67,7 @@ def read_blocks(
     label: str | None = None,
     labels: Source | None = None,
     rows: int | None = None,
+    first_index: int | None = None,
 ) -> Iterator[Dataset]:
     """Read a source as `schema` describes it, in order, `rows` rows at a time.
 
@@ -76,7 +81,13 @@ def read_blocks(
     if rows < 1:
         raise ValueError(f"rows must be at least 1, not {rows}")
     request = Request(
-        schema, with_labels, label, labels=_optional_path(labels), rows=rows, nonzeros=nonzeros
+        schema,
+        with_labels,
+        label,
+        labels=_optional_path(labels),
+        rows=rows,
+        nonzeros=nonzeros,
+        first_index=first_index,
     )
     return held_out_reader(source)(request)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,8 @@ def read_svmlight(path: Path, request: Request) -> Iterator[Dataset]:
 
     request.refuse(f"{path}, whose labels start each line", "labels")
     request.refuse_columns(str(path))
-    parsed = (_parse(path, batch, request) for batch in _batches(path, request))
+    indices = _indices(path, request)
+    parsed = (_parse(path, batch, request, indices) for batch in _batches(path, request))
     for group in ([part] for part in parsed) if request.rows else [list(parsed)]:
         matrices, labels = zip(*group, strict=True)
         width = _width(path, max(X.shape[1] for X in matrices), request.schema)
@@ -47,7 +48,41 @@ def read_svmlight(path: Path, request: Request) -> Iterator[Dataset]:
             X.resize(X.shape[0], width)
         X = vstack(matrices, format="csr") if len(matrices) > 1 else matrices[0]
         y = np.concatenate(labels) if request.with_labels else None
-        yield from array_blocks(str(path), X, y, replace(request, rows=None, nonzeros=None))
+        (block,) = array_blocks(str(path), X, y, replace(request, rows=None, nonzeros=None))
+        yield replace(block, schema=request.schema or replace(block.schema, svmlight=True))
+
+
+class _Indices(NamedTuple):
+    """The index of the first column, and the first index that is refused."""
+
+    start: int
+    stop: int = MAX_SPARSE_SIZE
+
+
+def _indices(path: Path, request: Request) -> _Indices:
+    """Features from another format may be counted from 0 or 1. Only an outermost index tells."""
+    schema = request.schema
+    if schema is None or schema.svmlight:
+        if request.first_index:
+            raise ValueError(
+                f"first_index= (--first-index) does not apply to {path}: with training data in "
+                "svmlight, index j is always column j"
+            )
+        return _Indices(0)
+    if request.first_index is not None:
+        return _Indices(request.first_index)
+    width, has_pairs = schema.n_features, False
+    outermost = re.compile(rf"\s(?:0++|0*+({width})):")
+    for record in _records(path):
+        if found := outermost.search(record.text):
+            return _Indices(1, width + 1) if found[1] else _Indices(0, width)
+        has_pairs = has_pairs or ":" in record.text
+    if has_pairs:
+        raise ValueError(
+            f"{path}: neither index 0 nor {width} occurs, so the {width} features could be counted "
+            "from 0 or from 1; say which with first_index= (--first-index)"
+        )
+    return _Indices(0)
 
 
 def _records(path: Path) -> Iterator[Record]:
@@ -81,14 +116,16 @@ def _width(path: Path, found: int, schema: Schema | None) -> int:
         return found
     if found > schema.n_features and (schema.columns or schema.image_shape):
         warnings.warn(
-            f"{path}: indices past {schema.n_features - 1} are dropped; "
-            "the training data's first feature has index 0, so check that this file counts from 0",
+            f"{path}: indices past the {schema.n_features} features are dropped; "
+            "check first_index= (--first-index)",
             stacklevel=2,
         )
     return schema.n_features
 
 
-def _parse(path: Path, batch: list[Record], request: Request) -> tuple["csr_array", np.ndarray]:
+def _parse(
+    path: Path, batch: list[Record], request: Request, allowed: _Indices
+) -> tuple["csr_array", np.ndarray]:
     """A matrix as wide as its largest index requires, and the labels."""
     labels, bodies = [], []
     for record in batch:
@@ -100,11 +137,11 @@ def _parse(path: Path, batch: list[Record], request: Request) -> tuple["csr_arra
             raise _error(path, record, rest, "is not a pair such as 3:0.5")
         labels.append(start[1])
         bodies.append(body)
-    X = _matrix(path, batch, bodies)
+    X = _matrix(path, batch, bodies, allowed)
     return X, _labels(path, batch, labels, request.schema) if request.with_labels else np.empty(0)
 
 
-def _matrix(path: Path, batch: list[Record], bodies: list[str]) -> "csr_array":
+def _matrix(path: Path, batch: list[Record], bodies: list[str], allowed: _Indices) -> "csr_array":
     from scipy.sparse import csr_array
 
     ends = np.cumsum([0, *(body.count(":") for body in bodies)])
@@ -117,9 +154,10 @@ def _matrix(path: Path, batch: list[Record], bodies: list[str]) -> "csr_array":
             row = ends.searchsorted(position, "right") - 1
             raise _error(path, batch[row], bodies[row].split()[position - ends[row]], problem)
 
-    refuse(pairs[:, 0] >= MAX_SPARSE_SIZE, f"is past the largest index, {MAX_SPARSE_SIZE - 1:,}")
+    outside = (pairs[:, 0] < allowed.start) | (pairs[:, 0] >= allowed.stop)
+    refuse(outside, f"is outside the indices {allowed.start} to {allowed.stop - 1:,}")
     refuse(np.isinf(pairs[:, 1]), "has a value too large for float64")
-    indices = pairs[:, 0].astype(np.int32)
+    indices = pairs[:, 0].astype(np.int32) - np.int32(allowed.start)
     shape = len(batch), int(indices.max(initial=-1)) + 1
     X = csr_array((pairs[:, 1].copy(), indices, ends.astype(np.int32)), shape)
     X.sort_indices()

@@ -99,7 +99,7 @@ def test_malformed_line(line):
         ("1\n2\n", {}, "no line has"),
         (TEXT, {"labels": "y"}, "--labels"),
         (TEXT, {"weight": "w"}, "--weight"),
-        ("1 1:1\n1.5\n", {"schema": Schema(2, integer_labels=True)}, "line 2: '1.5' is not an int"),
+        ("1 1:1\n1.5\n", {"schema": Schema(1, integer_labels=True)}, "line 2: '1.5' is not an int"),
     ],
 )
 def test_unusable_svmlight(text, options, message):
@@ -110,7 +110,7 @@ def test_unusable_svmlight(text, options, message):
 def test_labels_that_are_not_integers():
     write("+1 1:1\n0.5\n")
     assert load_dataset("a.svm").y.tolist() == [1, 0.5]
-    assert load_dataset("a.svm", schema=Schema(2, integer_labels=False)).y.tolist() == ["+1", "0.5"]
+    assert load_dataset("a.svm", schema=Schema(1, integer_labels=False)).y.tolist() == ["+1", "0.5"]
 
 
 @pytest.mark.parametrize(
@@ -124,10 +124,50 @@ def test_test_split_has_the_training_width(text, row):
 
 def test_schema_of_dense_data():
     images = Schema(4, pixel_scale=255, image_shape=(2, 2))
-    assert load_dataset(write("1 3:255"), schema=images).X.toarray().tolist() == [[0, 0, 0, 1]]
+    assert load_dataset(write("1 4:255"), schema=images).X.toarray().tolist() == [[0, 0, 0, 1]]
     assert load_dataset(write("1"), schema=images).X.nnz == 0
-    with pytest.warns(UserWarning, match="counts from 0"):
-        load_dataset(write("1 4:255"), schema=images)
+    with pytest.warns(UserWarning, match="past the 4 features are dropped"):
+        assert load_dataset(write("1 4:255"), schema=images, first_index=0).X.nnz == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "first_index", "expected"),
+    [
+        ("0 1:5\n1 qid:0 03:7 # 0:1", None, [[5, 0, 0], [0, 0, 7]]),
+        ("0 1:5\n3 qid:3 0:7", None, [[0, 5, 0], [7, 0, 0]]),
+        ("0 1:5\n1 2:7", 0, [[0, 5, 0], [0, 0, 7]]),
+        ("0 1:5\n1 2:7", 1, [[5, 0, 0], [0, 7, 0]]),
+    ],
+)
+def test_the_width_shows_where_indices_start(text, first_index, expected):
+    np.savez("train", X=np.eye(3), y=[0, 1, 3])
+    data = load_dataset("train.npz", test=write(text), first_index=first_index)
+    assert data.X_test.toarray().tolist() == expected
+    blocks = read_blocks("a.svm", Schema(3), with_labels=False, rows=1, first_index=first_index)
+    assert [block.X.toarray()[0].tolist() for block in blocks] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("0 1:5\n1 2:7", {}, "from 0 or from 1.*--first-index"),
+        ("0 0:5\n1 3:7", {}, "line 2: '3:7' is outside the indices 0 to 2"),
+        ("0 3:5\n1 0:7", {}, "line 2: '0:7' is outside the indices 1 to 3"),
+        ("0 0:5", {"first_index": 1}, "'0:5' is outside"),
+        ("0 0:5", {"first_index": 2}, "must be 0 or 1"),
+        ("0 1:5", {"first_index": 1, "schema": Schema(3, svmlight=True)}, "always column j"),
+    ],
+)
+def test_indices_that_do_not_fit_the_width(text, options, message):
+    with pytest.raises(ValueError, match=message):
+        load_dataset(write(text), **{"schema": Schema(3)} | options)
+
+
+def test_a_stored_schema_of_svmlight_never_shifts_a_file():
+    fields = load_dataset(write(TEXT)).schema.to_dict()
+    for stored in fields, {key: value for key, value in fields.items() if key != "svmlight"}:
+        data = load_dataset(write("1 1:5 4:7"), schema=Schema.from_dict(stored))
+        assert data.X.toarray().tolist() == [[0, 5, 0, 0]]
 
 
 @pytest.mark.parametrize("name", ["a.svm", "a.npz"])
