@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import jsoftmax as js
-from jsoftmax.cli import _options, _report
+from jsoftmax.cli import _options, _outputs, _report
 
 
 @click.command(epilog=_options.DATA_HELP)
@@ -35,8 +35,8 @@ def evaluate(
     from jsoftmax._evaluation import evaluate_block, unseen_labels
     from jsoftmax._labels import require_a_match, warn_of_unseen
 
-    _options.check_picture(picture)
-    _options.check_outputs((picture,), [model_file, data, reading["labels"]])
+    _outputs.check_picture(picture)
+    _outputs.check([picture], sources=[data], files=[model_file, reading["labels"], offset])
     model = js.load(model_file)
     blocks = js.read_blocks(data, model.schema, with_labels=True, **reading)
     parts = (

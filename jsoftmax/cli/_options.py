@@ -11,7 +11,7 @@ import click
 
 import jsoftmax as js
 from jsoftmax._defaults import MAX_ITER, TOL
-from jsoftmax.cli import _job
+from jsoftmax.cli import _job, _outputs
 from jsoftmax.cli._runtime import import_jax_meanwhile
 
 if TYPE_CHECKING:
@@ -108,22 +108,25 @@ training = _all(
 
 
 def take_dataset(
-    options: dict[str, Any], hosts: Hosts, *outputs: Path | None, **inputs: str | None
+    options: dict[str, Any], hosts: Hosts, *outputs: Path | None, validation: str | None = None
 ) -> js.Dataset:
     """Remove the options that describe the data, check the outputs, and read the data."""
     source = options.pop("data")
     names = "test", "label", "labels", "weight", "ignore", "categorical", "first_index"
     reading = {name: options.pop(name) for name in names if name in options}
-    tables = options.get("offset"), options.get("soft_labels")
-    with hosts.together():
-        given = [source, reading.get("test"), reading["labels"], *tables, *inputs.values()]
-        check_outputs(outputs if hosts.first else (), given)
     if source is None:
         command = click.get_current_context().command_path
         click.echo(
             f"Using a small sample of MNIST. For the full set, run: {command} mnist", err=True
         )
         source = js.SAMPLE
+    _outputs.check(
+        outputs,
+        sources=[source, reading.get("test"), validation],
+        files=[reading["labels"], options.get("offset"), options.get("soft_labels")],
+        checkpoint=options.get("checkpoint"),
+        hosts=hosts,
+    )
     if hosts.several:
         data = _job.load_alike(hosts, source, reading)
         rows = ("X", "y", "sample_weight") if options["split_rows"] else ()
@@ -198,23 +201,3 @@ def with_offsets(
         yield block, None if offset is None else offset[rows]
     if offset is not None and len(offset) > start:
         raise ValueError(f"{path} has more rows than the data")
-
-
-def check_outputs(outputs: tuple[Path | None, ...], inputs: list[Any]) -> None:
-    """Refuse, before any work is done, to write where it cannot be done or would destroy data."""
-    from jsoftmax.io._atomic import check_writable
-
-    taken = {Path(path).expanduser().resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise ValueError(f"{path} is already an input or output of this command")
-        taken.add(path.resolve())
-        check_writable(path)
-
-
-def check_picture(path: Path | None) -> None:
-    """Refuse, before any work is done, a picture that could not be drawn."""
-    if path:
-        from jsoftmax import plot
-
-        plot.check_path(path)

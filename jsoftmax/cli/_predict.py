@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 import jsoftmax as js
-from jsoftmax.cli import _options
+from jsoftmax.cli import _options, _outputs
 from jsoftmax.cli._report import as_text, csv_bytes
 
 
@@ -29,7 +29,7 @@ def predict(
     """Write the label of each row as CSV. Of data with a test split, that split is used."""
     from jsoftmax.io._atomic import atomic_write
 
-    _options.check_outputs((output,), [model_file, data, offset])
+    _outputs.check([output], sources=[data], files=[model_file, offset])
     model = js.load(model_file)
     classes = model.classes.tolist()
     cells = [as_text(label) for label in classes]

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import jsoftmax as js
-from jsoftmax.cli import _job, _options, _report
+from jsoftmax.cli import _job, _options, _outputs, _report
 from jsoftmax.cli._runtime import run_jax
 
 
@@ -68,7 +68,7 @@ def sweep(
     ways = sum(way is not None for way in (options["cv"], holdout, validation))
     if ways > 1:
         raise click.UsageError("give only one of --cv, --holdout and --validation")
-    _options.check_picture(picture)
+    _outputs.check_picture(picture)
     so_far: dict[str, js.SweepResult] = {}
     first_index = options["first_index"]
     try:

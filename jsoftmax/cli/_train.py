@@ -8,7 +8,7 @@ import click
 
 import jsoftmax as js
 from jsoftmax._defaults import LAM
-from jsoftmax.cli import _job, _options, _report
+from jsoftmax.cli import _job, _options, _outputs, _report
 from jsoftmax.cli._runtime import run_jax
 
 
@@ -20,7 +20,7 @@ from jsoftmax.cli._runtime import run_jax
 @_options.as_json
 def train(output: Path | None, picture: Path | None, as_json: bool, **options: Any) -> None:
     """Fit one model."""
-    _options.check_picture(picture)
+    _outputs.check_picture(picture)
     with _job.joined(options) as hosts:
         data = _options.take_dataset(options, hosts, output, picture)
         options = _options.fit_arguments(options, data, hosts)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -138,5 +138,9 @@ class Request:
         self.refuse(f"{name}, which has no column names", *options)
 
 
-# One split of a source. Nothing is read until it is called.
-Reader = Callable[[Request], Iterator[Dataset]]
+class Reader(NamedTuple):
+    """One split of a source."""
+
+    read: Callable[[Request], Iterator[Dataset]]
+    files: Sequence[Path]
+    labels_beside: bool = False  # whether its labels are looked for beside its file

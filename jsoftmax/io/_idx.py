@@ -34,9 +34,7 @@ def load_idx(path: str | os.PathLike[str]) -> np.ndarray:
 
     gzip, bzip2 and xz are recognised by the file's content, whatever its name.
     """
-    path = Path(path)
-    if (path / path.name).is_file():  # some archives unpack each file into a folder of its name
-        path /= path.name
+    path = idx_file(Path(path))
     start = first_bytes(path)
     if len(start) < 4 or start[:2] != b"\0\0" or start[2] not in _DTYPES:
         raise ValueError(f"{path}: not an IDX file; it starts with {start[:8]!r}")
@@ -48,6 +46,11 @@ def load_idx(path: str | os.PathLike[str]) -> np.ndarray:
         if stream.read(1):
             raise ValueError(f"{path}: holds more than the {size:,} bytes its header promises")
     return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder("="))
+
+
+def idx_file(path: Path) -> Path:
+    """The file that a path stands for: some archives unpack each into a folder of its name."""
+    return path / path.name if (path / path.name).is_file() else path
 
 
 def save_idx(path: str | os.PathLike[str], array: ArrayLike) -> None:

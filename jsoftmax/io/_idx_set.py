@@ -26,6 +26,10 @@ class _Split:
     images: Path | None = None
     labels: Path | None = None
 
+    def reader(self) -> Reader:
+        files = [file for file in (self.images, self.labels) if file]
+        return Reader(partial(_read, self), files, labels_beside=self.labels is None)
+
 
 def folder_readers(folder: Path) -> list[Reader]:
     """The splits of the IDX data set in or just below a folder, if any; training comes first."""
@@ -35,7 +39,7 @@ def folder_readers(folder: Path) -> list[Reader]:
     if len(sets) > 1:
         choices = ", ".join(str(splits[0].images).removeprefix(f"{folder}/") for splits in sets)
         raise ValueError(f"{folder} holds several data sets; give the path of one of {choices}")
-    return [partial(_read, split) for split in sets[0]]
+    return [split.reader() for split in sets[0]]
 
 
 def has_idx_name(path: Path) -> bool:
@@ -48,13 +52,13 @@ def file_readers(path: Path) -> list[Reader]:
         path = next(_files(path, "*"), path)
     name = _NAME.fullmatch(path.name)
     if not name:
-        return [partial(_read, _Split(path))]
+        return [_Split(path).reader()]
     if name["kind"].lower() == "labels":
         raise ValueError(f"{path} is a labels file; give the images file or its folder")
     siblings = (file for file in _files(_folder(path), "*") if _prefix(file) == _prefix(path))
     (splits,) = _group([path, *siblings])
     own, *rest = splits[-1:] if _is_test(name) else splits
-    return [partial(_read, split) for split in (_Split(path, own.labels), *rest)]
+    return [split.reader() for split in (_Split(path, own.labels), *rest)]
 
 
 def _files(folder: Path, pattern: str) -> Iterator[Path]:

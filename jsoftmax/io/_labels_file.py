@@ -18,17 +18,22 @@ _FEATURE_WORDS = {"x", "data", "embeddings", "features", "images", "vectors"}
 _QMNIST_COLUMNS = 8
 
 
-def sibling_labels(path: Path) -> Path:
-    """The one file beside `path` that is named as its labels, as `y_val.npy` is for `X_val.npy`."""
+def label_candidates(path: Path) -> list[Path]:
+    """The files beside `path` that are named as its labels, as `y_val.npy` is for `X_val.npy`."""
     rest = _words(path.stem) - _FEATURE_WORDS
-    found = sorted(
-        file.name
+    return sorted(
+        file
         for file in path.parent.iterdir()
         if file != path
         and not file.name.startswith(".")
         and has_labels_name(file)
         and _words(file.stem) - _LABEL_WORDS == rest
     )
+
+
+def sibling_labels(path: Path) -> Path:
+    """The one labels file beside `path`."""
+    found = [file.name for file in label_candidates(path)]
     if len(found) == 1:
         return path.with_name(found[0])
     advice = "name the one to use with labels= (--labels)"

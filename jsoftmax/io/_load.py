@@ -48,12 +48,12 @@ def load_dataset(
     )
     if schema:
         request.refuse("a source that is read with a schema", "categorical")
-    read, *own_test = readers(source)
-    read_test = own_test if test is None else [held_out_reader(test)]
-    (data,) = read(request)
-    if not read_test:
+    training, *own_test = readers(source)
+    testing = own_test if test is None else [held_out_reader(test)]
+    (data,) = training.read(request)
+    if not testing:
         return data
-    (held_out,) = read_test[0](Request(data.schema, first_index=first_index))
+    (held_out,) = testing[0].read(Request(data.schema, first_index=first_index))
     return replace(
         data, X_test=held_out.X, y_test=held_out.y, sample_weight_test=held_out.sample_weight
     )
@@ -89,7 +89,7 @@ def read_blocks(
         nonzeros=nonzeros,
         first_index=first_index,
     )
-    return held_out_reader(source)(request)
+    return held_out_reader(source).read(request)
 
 
 def _optional_path(path: Source | None) -> Path | None:

@@ -12,8 +12,12 @@ from jsoftmax.io._labels_file import read_labels, sibling_labels
 from jsoftmax.io._npy import label_vector, load_npz, load_sparse_npz, npz_names
 
 
-def read_matrix(load: Callable[[Path], Any], path: Path, request: Request) -> Iterator[Dataset]:
+def matrix_reader(load: Callable[[Path], Any], path: Path) -> Reader:
     """Features that have a file to themselves, with labels from another."""
+    return Reader(partial(_read_matrix, load, path), [path], labels_beside=True)
+
+
+def _read_matrix(load: Callable[[Path], Any], path: Path, request: Request) -> Iterator[Dataset]:
     X = load(path)
     y = read_labels(request.labels or sibling_labels(path)) if request.with_labels else None
     return array_blocks(str(path), X, y, request)
@@ -23,7 +27,7 @@ def npz_readers(path: Path) -> list[Reader]:
     """The splits `X`, `y` (or `x_train`, `y_train`) and `X_test`, `y_test`, in any letter case."""
     stored = npz_names(path)
     if {"format", "shape"} <= set(stored):
-        return [partial(read_matrix, load_sparse_npz, path)]
+        return [matrix_reader(load_sparse_npz, path)]
     names = {name.lower().removesuffix("_train"): name for name in stored}
     splits = [split for split in ("", "_test") if f"x{split}" in names]
     if not splits:
@@ -31,7 +35,9 @@ def npz_readers(path: Path) -> list[Reader]:
             f"{path}: expected arrays named X and y, or x_train and y_train; "
             f"found {listing(stored)}"
         )
-    return [partial(_read_npz, path, names[f"x{s}"], names.get(f"y{s}")) for s in splits]
+    return [
+        Reader(partial(_read_npz, path, names[f"x{s}"], names.get(f"y{s}")), [path]) for s in splits
+    ]
 
 
 def _read_npz(path: Path, features: str, labels: str | None, request: Request) -> Iterator[Dataset]:

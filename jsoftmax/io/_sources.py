@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -11,9 +12,9 @@ from jsoftmax.io._dataset import Reader
 from jsoftmax.io._files import first_bytes
 from jsoftmax.io._idx_set import file_readers, folder_readers, has_idx_name
 from jsoftmax.io._labels import listing
-from jsoftmax.io._labels_file import has_labels_name
+from jsoftmax.io._labels_file import has_labels_name, label_candidates
 from jsoftmax.io._npy import NPY_MAGIC, ZIP_MAGIC, load_npy
-from jsoftmax.io._npy_set import npz_readers, read_matrix
+from jsoftmax.io._npy_set import matrix_reader, npz_readers
 from jsoftmax.io._parquet import PARQUET_MAGIC, ParquetTable
 from jsoftmax.io._svmlight import SVMLIGHT_SUFFIX, is_svmlight, read_svmlight
 from jsoftmax.io._table import table_blocks
@@ -48,6 +49,14 @@ def held_out_reader(source: Source) -> Reader:
     return readers(source)[0 if has_idx_name(Path(source)) else -1]
 
 
+def source_files(source: Source) -> Iterator[Path]:
+    """The files of all of a source's splits, with their labels."""
+    for reader in readers(source):
+        yield from reader.files
+        if reader.labels_beside:
+            yield from label_candidates(reader.files[0])
+
+
 def _readers_by_content(path: Path) -> list[Reader]:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".zip"):
         raise ValueError(f"{path}: workbooks and archives are not read; extract the table as CSV")
@@ -55,14 +64,14 @@ def _readers_by_content(path: Path) -> list[Reader]:
     if start.startswith(b"\0\0"):
         return file_readers(path)
     if start.startswith(NPY_MAGIC):
-        return [partial(read_matrix, load_npy, path)]
+        return [matrix_reader(load_npy, path)]
     if start.startswith(ZIP_MAGIC):
         return npz_readers(path)
     if start.startswith(PARQUET_MAGIC):
-        return [partial(table_blocks, ParquetTable(path))]
+        return [Reader(partial(table_blocks, ParquetTable(path)), [path])]
     if is_svmlight(path):
-        return [partial(read_svmlight, path)]
-    return [partial(table_blocks, CsvTable(path))]
+        return [Reader(partial(read_svmlight, path), [path])]
+    return [Reader(partial(table_blocks, CsvTable(path)), [path])]
 
 
 def _data_files(folder: Path) -> list[Path]:
