@@ -14,6 +14,7 @@ import reference
 from numpy.testing import assert_allclose
 
 import jsoftmax as js
+import jsoftmax.cli
 from jsoftmax.cli import run
 
 X, y = reference.blobs()
@@ -152,6 +153,17 @@ def test_an_error_is_one_line(cli, command, status, message):
 def test_a_missing_extra_names_its_install_command(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "duckdb", None)
     assert "pip install duckdb" in cli("train data.csv", 1).err
+
+
+def test_output_in_a_narrow_encoding(folder, monkeypatch, cli):
+    for command in "", *jsoftmax.cli.cli.commands:
+        assert cli(f"{command} --help").out.isascii()
+    js.save(js.fit(np.eye(2), ["a", "猫"]), "model")
+    np.savez("eye", X=np.eye(2), y=["a", "猫"])
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    for command, text in ("evaluate", b"\\u732b"), ("predict", "猫".encode()):
+        arguments = [sys.executable, "-m", "jsoftmax", command, "model", "eye.npz"]
+        assert text in subprocess.check_output(arguments)
 
 
 def test_help_and_predict_do_not_import_jax():

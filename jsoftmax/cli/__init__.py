@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import io
 import os
 import sys
 import warnings
@@ -24,12 +25,14 @@ from jsoftmax.cli._train import train
 )
 @click.version_option(__version__, prog_name="jsoftmax")
 def cli() -> None:
-    """Fit softmax (multinomial logistic) regression, and choose its λ."""
+    """Fit softmax (multinomial logistic) regression, and choose its lambda."""
 
 
 def main() -> NoReturn:
     """Run the command line, and exit at once: Python's own exit would wait for XLA's threads."""
     gc.set_threshold(100_000)  # importing JAX otherwise sets off collection after collection
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])
     for stream in sys.stdout, sys.stderr:
         with contextlib.suppress(OSError):

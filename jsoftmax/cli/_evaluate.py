@@ -19,7 +19,7 @@ from jsoftmax.cli import _options, _outputs, _report
 @_options.labels
 @_options.first_index
 @_options.offset
-@click.option("--top-k", "k", type=int, help="For top-k accuracy.  [default: 5, or K − 1]")
+@click.option("--top-k", "k", type=int, help="For top-k accuracy.  [default: 5, or K - 1]")
 @_options.picture
 @_options.as_json
 def evaluate(

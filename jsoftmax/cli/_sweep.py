@@ -46,10 +46,12 @@ def _parse_grid(text: str) -> list[float]:
     "--rule",
     type=click.Choice(["best", "one_se"]),
     default="best",
-    help="one_se: the largest λ within a standard error of the best.",
+    help="one_se: the largest lambda within a standard error of the best.",
 )
 @click.option("--seed", default=0, help="Of the random folds.")
-@click.option("--width", type=int, help="How many λ to solve at once.  [default: suits the device]")
+@click.option(
+    "--width", type=int, help="How many lambdas to solve at once.  [default: suits the device]"
+)
 @_options.training
 @_options.output
 @click.option("--csv", "table", type=_options.FILE, help="Write the table of results to this file.")
@@ -64,7 +66,7 @@ def sweep(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Fit many λ, and choose one on held-out rows. The test split has no say in the choice."""
+    """Fit many lambdas, and choose one on held-out rows. The test split has no say in that."""
     ways = sum(way is not None for way in (options["cv"], holdout, validation))
     if ways > 1:
         raise click.UsageError("give only one of --cv, --holdout and --validation")
