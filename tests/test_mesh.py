@@ -110,6 +110,20 @@ def test_the_command_line_on_two_hosts_that_share_a_file(tmp_path):
     assert reference.model_gap(js.load(tmp_path / "model"), X, y) < 1e-6
 
 
+def test_two_hosts_count_shared_validation_rows_once(tmp_path):
+    X, y = reference.blobs(200, 5, 3, spread=0.5)
+    np.savez(tmp_path / "data.npz", X=X[:150], y=y[:150])
+    np.savez(tmp_path / "other.npz", X=X[150:], y=y[150:])
+    command = ["sweep", "data.npz", "--split-rows", "--validation", "other.npz", "--lams=0.1"]
+    command += ["--test", "other.npz", "--json"]
+    (first, _), _ = finish(on_two_hosts(command, command), 1, tmp_path)
+    alone = js.sweep(X[:150], y[:150], [0.1], validation=(X[150:], y[150:]))
+    facts = json.loads(first)
+    assert facts["results"][0]["score"] == pytest.approx(alone.scores[0], rel=1e-3)
+    assert facts["results"][0]["standard_error"] == pytest.approx(alone.score_errors[0], rel=1e-3)
+    assert facts["test_accuracy"] == alone.best.score(X[150:], y[150:])
+
+
 def test_a_missing_file_stops_every_host(tmp_path):
     np.savez(tmp_path / "data.npz", X=np.eye(2), y=[0, 1])
     commands = on_two_hosts(["train", "data.npz"], ["train", "gone.npz"])

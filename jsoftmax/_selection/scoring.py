@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -119,8 +120,18 @@ def as_validation_set(validation: Any, data: TrainingSet) -> ValidationSet:
             raise ValueError("training has an offset, so the validation rows need one too")
         targets = as_targets(y, n, data.classes, "the validation y")
         weights = as_weights(weights, n, "the validation sample_weight")
+    if _is_a_copy(X, targets, hosts):
+        weights = np.zeros(n)  # counted again, the rows would shrink the standard error
     check_matches(targets, weights, data.classes, "the validation data", hosts)
     new = targets.codes < 0
     unseen = hosts.union(targets.labels[new])
     targets.codes[new] = -1 - np.searchsorted(unseen, targets.labels[new])
     return ValidationSet(X, Rows(targets, weights, K + len(unseen)), offset)
+
+
+def _is_a_copy(X: Any, targets: Targets, hosts: Hosts) -> bool:
+    """Whether all processes were given the same rows, and another one scores them."""
+    if not hosts.several:
+        return False
+    marks = hosts.gather([zlib.crc32(targets.codes.tobytes()), X.sum(dtype=np.float64)])
+    return not hosts.first and bool(np.allclose(marks, marks[0], rtol=1e-12, atol=0))
