@@ -131,6 +131,34 @@ def test_a_missing_file_stops_every_host(tmp_path):
         assert "gone.npz" in errors.splitlines()[-1]
 
 
+def test_no_host_writes_over_the_input_of_another(tmp_path):
+    for name in "ab":
+        np.savez(tmp_path / name, X=np.eye(2), y=[0, 1])
+    commands = on_two_hosts(["train", "a.npz", "-o", "b.npz"], ["train", "b.npz"])
+    for _, errors in finish(commands, 1, tmp_path, status=1):
+        assert "b.npz is already an input" in errors.splitlines()[-1]
+
+
+def test_a_taken_port_is_an_error_of_one_line(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+        job = "--coordinator", address, "--processes", 2, "--process-id", 0
+        ((_, errors),) = finish([["-m", "jsoftmax", "train", *job]], 1, tmp_path, status=1)
+    (line,) = errors.splitlines()
+    assert line.startswith(f"error: cannot listen on --coordinator {address}: Address already")
+
+
+def test_sigterm_ends_a_host(tmp_path):
+    # The signal is sent once the job is joined, so nothing depends on timing.
+    script = """if True:
+        import signal, jsoftmax as js, jsoftmax.cli
+        js.load_dataset = lambda *args, **options: signal.raise_signal(signal.SIGTERM)
+        jsoftmax.cli.main()
+    """
+    job = "--coordinator", f"127.0.0.1:{free_port()}", "--processes", 1, "--process-id", 0
+    finish([["-c", script, "train", *job]], 1, tmp_path, status=-signal.SIGTERM)
+
+
 def test_a_mesh_of_one_device_is_a_plain_fit():
     X, y = reference.blobs()
     mesh = jax.sharding.Mesh(jax.devices()[:1], ("x",))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,7 +28,10 @@ def joined(options: dict[str, Any]) -> Iterator[Hosts]:
     ]
     if 0 < place.count(None) < 3 or (options["split_rows"] and address is None):
         raise click.UsageError("several hosts need --coordinator, --processes and --process-id")
-    if address is not None and not (number < count and address.rpartition(":")[2].isdecimal()):
+    host, _, port = (address or "").rpartition(":")
+    if address is not None and not (
+        number < count and host and port.isdecimal() and 0 < int(port) < 2**16
+    ):
         raise click.UsageError(
             "give --coordinator as HOST:PORT, and --process-id below --processes"
         )
@@ -40,6 +44,9 @@ def joined(options: dict[str, Any]) -> Iterator[Hosts]:
     if address is None:
         yield Hosts(jax.sharding.Mesh(jax.devices(), ("rows",)))
         return
+    if number == 0:
+        _check_free(host, int(port))
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     jax.distributed.initialize(
         address,
         count,
@@ -58,6 +65,15 @@ def joined(options: dict[str, Any]) -> Iterator[Hosts]:
     finally:
         os.dup2(results, 1)
         os.close(results)
+
+
+def _check_free(host: str, port: int) -> None:
+    """JAX crashes on an address that it cannot listen on, and shares one that another job has."""
+    try:
+        family, *_, address = min(socket.getaddrinfo(host.strip("[]"), port))
+        socket.create_server(address, family=family).close()
+    except OSError as error:
+        raise OSError(f"cannot listen on --coordinator {host}:{port}: {error.strerror}") from None
 
 
 def load_alike(hosts: Hosts, source: Any, reading: dict[str, Any]) -> js.Dataset:
