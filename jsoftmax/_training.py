@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numbers
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -84,7 +86,8 @@ class TrainingSet:
                 offset = _inputs.as_table(offset, "offset", (n, len(classes)), signed=True)
             schema = schema or Schema(d, names, integer_labels=classes.dtype.kind in "iu")
             factors = _as_factors(penalty_factor, schema)
-        hosts.agree(schema=schema, class_weight=class_weight, penalty_factor=factors.tobytes())
+        digest = None if penalty_factor is None else zlib.crc32(np.ascontiguousarray(factors).data)
+        hosts.agree(schema=schema, class_weight=class_weight, penalty_factor=digest)
         rest = class_weight, offset, factors, schema, hosts, n_rows
         return cls(X, codes, soft, classes, weights, *rest)
 
@@ -145,12 +148,17 @@ def _as_training_features(X: Any, schema: Schema | None) -> tuple[Any, tuple[str
 
 
 def _as_factors(penalty_factor: Any, schema: Schema) -> np.ndarray:
+    """The default takes no memory, since a sparse `X` may yet be refused as far too wide."""
+    d = schema.n_features
     if penalty_factor is None:
-        return np.ones(schema.n_features)
-    if isinstance(penalty_factor, Mapping):
-        factors = {str(k) if schema.columns else k: v for k, v in penalty_factor.items()}
-        names = schema.feature_names or range(schema.n_features)
-        for name in set(factors) - set(names):
-            raise ValueError(f"penalty_factor names {name!r}, which is not a feature")
-        penalty_factor = [factors.get(name, 1) for name in names]
-    return _inputs.as_table(penalty_factor, "penalty_factor", (schema.n_features,), signed=False)
+        return np.broadcast_to(1.0, d)
+    if not isinstance(penalty_factor, Mapping):
+        return _inputs.as_table(penalty_factor, "penalty_factor", (d,), signed=False)
+    factors = np.ones(d)
+    places = {name: place for place, name in enumerate(schema.feature_names or ())}
+    for key, factor in penalty_factor.items():
+        place = places.get(str(key)) if places else key
+        if not isinstance(place, numbers.Integral) or not 0 <= int(place) < d:
+            raise ValueError(f"penalty_factor names {key!r}, which is not a feature")
+        factors[int(place)] = _inputs.as_non_negative(factor, f"penalty_factor[{key!r}]")
+    return factors

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -231,6 +232,17 @@ def test_penalties_soft_labels_and_offsets(cli):
     assert scores["accuracy"] == facts["train_accuracy"] == expected.score(X, y, offset=offset)
     np.save("offset.npy", offset[1:])
     assert "fewer rows" in cli("predict model new.csv --offset offset.npy", 1).err
+
+
+@pytest.mark.parametrize("command", ["train", "sweep", "sweep --l1-ratio 1"])
+def test_a_huge_index_is_refused_before_its_width_is_allocated(cli, folder, command):
+    (folder / "huge.svm").write_text("0 1:1\n1 268435455:1\n" * 5)
+    tracemalloc.start()
+    try:
+        assert "268,435,456 features" in cli(f"{command} huge.svm --memory 8GB", 1).err
+        assert tracemalloc.get_traced_memory()[1] < 2**29  # a number for each takes 2**31
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_budget_and_a_checkpoint(cli):

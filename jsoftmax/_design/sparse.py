@@ -82,7 +82,9 @@ class Sparse:
     def blocks_for(X: Any) -> np.ndarray:
         """How many blocks of runs the rows and the columns of a CSR matrix fill, rounded up so that
         similar matrices share a program."""
-        lengths = np.diff(X.indptr), np.bincount(X.indices)
+        wide = X.shape[1] > X.nnz  # maybe too wide to fit, so nothing of that size is allocated
+        columns = np.unique_counts(X.indices).counts if wide else np.bincount(X.indices)
+        lengths = np.diff(X.indptr), columns
         blocks = [max(1, -(-int((-(-line // _RUN)).sum()) // _BLOCK_RUNS)) for line in lengths]
         steps = 1 << np.array([max(0, count.bit_length() - 3) for count in blocks])
         return -(-np.array(blocks) // steps) * steps

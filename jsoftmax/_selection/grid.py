@@ -33,7 +33,12 @@ def default_grid(data: TrainingSet, standardize: bool, decades: float) -> np.nda
     """
     used = np.flatnonzero(data.sample_weight)
     rows = data.sample(used[:: -(-len(used) // 1024)])
-    variances = rows.power(2).mean(axis=0) if is_sparse(rows) else rows.var(axis=0)
+    if is_sparse(rows):  # only the columns in use, since the width may yet be refused
+        columns = data.hosts.union(rows.indices)
+        places = np.searchsorted(columns, rows.indices)
+        variances = np.bincount(places, rows.data**2, len(columns)) / rows.shape[0]
+    else:
+        variances = rows.var(axis=0)
     variances = data.hosts.sum(variances * len(data.codes)) / data.n_rows
     powers = [0] if standardize or not variances.any() else np.log10(variances[variances > 0])
     small, median, large = np.quantile(powers, [0.25, 0.5, 0.75], method="nearest")

@@ -29,7 +29,8 @@ def check_gradient(lam: float, rows: int, seed: int, as_json: bool, **options: A
     X: Any = data.X[chosen].astype(np.float64)
     y = codes[chosen]
     if hasattr(X, "toarray"):  # of a sparse matrix, the columns that these rows use
-        X = X[:, np.unique(X.indices)[:5000]].toarray()
+        used, places = np.unique(X.indices, return_inverse=True)
+        X = type(X)((X.data, places, X.indptr), (len(y), len(used)))[:, :5000].toarray()
     weights = None if data.sample_weight is None else data.sample_weight[chosen]
     # Random parameters that give logits of about one, whatever the scale of the features.
     row_norm = np.sqrt(np.nan_to_num(X**2).sum() / len(y)) or 1
