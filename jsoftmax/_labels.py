@@ -105,7 +105,8 @@ def encode(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
         others, which = np.unique(labels[unknown], return_inverse=True)
         values = [label_value(str(label)) for label in classes]
         counts = Counter(values)
-        places = {v: code for code, v in enumerate(values) if v is not None and counts[v] == 1}
+        places = {value: code for code, value in enumerate(values) if counts[value] == 1}
+        places.pop(None, None)
         found = [places.get(label_value(str(label)), -1 - i) for i, label in enumerate(others)]
         codes[unknown] = np.array(found)[which]
     return codes

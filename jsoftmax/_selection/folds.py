@@ -56,7 +56,7 @@ def check_coverage(folds: list[Fold], data: TrainingSet) -> None:
             data.class_totals(data.sample_weight * np.bincount(rows, minlength=len(data.codes))) > 0
             for rows in fold
         )
-        covered |= (held_out & trained).any()
+        covered |= bool((held_out & trained).any())
         lacking |= held_out & ~trained
     if not lacking.any():
         return

@@ -6,10 +6,11 @@ import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jsoftmax._hosts import Hosts
-from jsoftmax._inputs import as_table, as_weights, check_finite
+from jsoftmax._inputs import as_table, as_weights, check_finite, is_sparse
 from jsoftmax._labels import Targets, as_targets, check_matches
 from jsoftmax._metrics import Metric, softmax
 from jsoftmax._model import Model, as_model_features, logit_blocks
@@ -120,7 +121,7 @@ def as_validation_set(validation: Any, data: TrainingSet) -> ValidationSet:
             raise ValueError("training has an offset, so the validation rows need one too")
         targets = as_targets(y, n, data.classes, "the validation y")
         weights = as_weights(weights, n, "the validation sample_weight")
-    if _is_a_copy(X, targets, hosts):
+    if _is_a_copy(X, targets, weights, hosts):
         weights = np.zeros(n)  # counted again, the rows would shrink the standard error
     check_matches(targets, weights, data.classes, "the validation data", hosts)
     new = targets.codes < 0
@@ -129,9 +130,12 @@ def as_validation_set(validation: Any, data: TrainingSet) -> ValidationSet:
     return ValidationSet(X, Rows(targets, weights, K + len(unseen)), offset)
 
 
-def _is_a_copy(X: Any, targets: Targets, hosts: Hosts) -> bool:
-    """Whether all processes were given the same rows, and another one scores them."""
+def _is_a_copy(X: Any, targets: Targets, weights: np.ndarray, hosts: Hosts) -> bool:
+    """Whether an earlier process was given the same rows, and so scores them."""
     if not hosts.several:
         return False
-    marks = hosts.gather([zlib.crc32(targets.codes.tobytes()), X.sum(dtype=np.float64)])
-    return not hosts.first and bool(np.allclose(marks, marks[0], rtol=1e-12, atol=0))
+    parts = [X.data, X.indices, X.indptr] if is_sparse(X) else [X]
+    arrays = map(np.ascontiguousarray, [*parts, targets.codes, weights])
+    marks = [m.tolist() for m in hosts.gather([zlib.crc32(a.view(np.uint8).data) for a in arrays])]
+    number = jax.process_index()
+    return marks[number] in marks[:number]
