@@ -10,6 +10,7 @@ import pytest
 
 import jsoftmax as js
 from jsoftmax.cli import run
+from jsoftmax.sklearn import SoftmaxClassifier, SoftmaxClassifierCV
 
 X = np.array([[-2.0], [-1], [-1.5], [1], [2], [1.5]])
 CODES = np.array([0, 0, 0, 1, 1, 1])
@@ -119,3 +120,8 @@ def test_commands_report_once_though_whole_blocks_match_nothing(monkeypatch, cap
 def test_near_twins_in_a_labels_file_are_reported():
     with pytest.warns(UserWarning, match="'1' and '1.0' count as different"):
         assert js.load_dataset(write("a.npy", spelt(["1", "1.0"]))).y[-1] == "1.0"
+
+
+@pytest.mark.parametrize("estimator", [SoftmaxClassifier(), SoftmaxClassifierCV(Cs=[1], cv=2)])
+def test_the_estimators_score_as_scikit_learn_does(estimator):
+    assert estimator.fit(X, spelt(["0", "1"])).score(X, spelt(["0.0", "1.0"])) == 0

@@ -112,7 +112,8 @@ def test_labels_stay_text_and_long_ones_keep_their_ends():
 
 def test_confusion_shows_counts_shares_and_unseen_labels():
     model = replace(make_model(d=3), coef=np.eye(3))
-    evaluation = js.evaluate(model, np.eye(3)[[0, 0, 0, 1, 1, 2]], [0, 0, 0, 0, 1, 9])
+    with pytest.warns(UserWarning, match="found 9"):
+        evaluation = js.evaluate(model, np.eye(3)[[0, 0, 0, 1, 1, 2]], [0, 0, 0, 0, 1, 9])
     ax = drawn(plot.confusion, evaluation)
     assert ax.images[0].get_array().tolist() == [[0.75, 0.25, 0], [0, 1, 0], [0, 0, 0], [0, 0, 1]]
     assert texts(ax.texts) == ["3", "1", "1", "1"]
