@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import numbers
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
+
+from jsoftmax._host import cgroups, cuda
 
 _SHARE = 0.8  # of what is free
 _UNITS = "kmgt"
-_CGROUP_FILES = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
 def as_bytes(memory: Any) -> int:
@@ -37,23 +36,31 @@ def as_text(size: float) -> str:
 
 def free_memory(devices: Sequence[Any]) -> int:
     """The default budget on each of these local devices. CPU devices share the process's."""
-    accounts = [device.memory_stats() or {} for device in devices]
-    if all("bytes_limit" in account for account in accounts):
-        return int(_SHARE * min(a["bytes_limit"] - a["bytes_in_use"] for a in accounts))
+    if rooms := [room for device in devices for room in _device_headrooms(device)]:
+        return int(_SHARE * max(0, min(rooms)))
     return int(_SHARE * max(0, min(_headrooms())) / len(devices))
 
 
+def _device_headrooms(device: Any) -> Iterator[int]:
+    """What the allocator's limit and the card each leave free. A CPU has neither."""
+    account = device.memory_stats() or {}
+    in_use = account.get("bytes_in_use", 0)
+    if "bytes_limit" in account:  # a share of the card's size, whoever else is using it
+        yield account["bytes_limit"] - in_use
+    if "cuda" in device.client.platform_version:
+        idle = max(0, account.get("pool_bytes", 0) - in_use)  # taken from the driver already
+        yield idle + cuda.unclaimed_bytes(device.local_hardware_id)
+
+
 def _headrooms() -> Iterator[int]:
-    """What the machine, a container and the process's own limits each leave free."""
+    """What the machine, its control groups and the process's own limits each leave free."""
     import psutil
 
     process = psutil.Process()
     used = process.memory_info()
     yield psutil.virtual_memory().available
-    for name in _CGROUP_FILES:
-        with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
-            yield int(Path(name).read_text()) - (used.rss - used.shared)
     if psutil.LINUX:
+        yield from cgroups.headrooms()
         for resource, taken in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
             if (limit := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
                 yield limit - taken
