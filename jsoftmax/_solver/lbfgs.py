@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from jsoftmax._solver.quiet_import import import_quietly
 
 Memory = Any  # jaxopt's LbfgsState
 Found = TypeVar("Found")
@@ -19,11 +20,8 @@ _HISTORY = 6
 
 @functools.cache
 def load() -> Any:
-    """jaxopt, whose import takes a quarter of a second."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "JAXopt is no longer maintained", DeprecationWarning)
-        import jaxopt
-    return jaxopt
+    """jaxopt, whose import takes a quarter of a second and warns that it is not maintained."""
+    return import_quietly("jaxopt")
 
 
 def _solver(function: Callable[[Array], Any]) -> Any:
