@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 import os
-import warnings
 from typing import Any
 
 import numpy as np
 from jax.sharding import Mesh
 
 from jsoftmax._checkpoint import Checkpoint, Record
+from jsoftmax._convergence_warning import warn_unconverged
 from jsoftmax._defaults import LAM, MAX_ITER, TOL
-from jsoftmax._host.devices import outside_any_mesh
 from jsoftmax._host.fitter import Progress
+from jsoftmax._host.job import job
 from jsoftmax._host.placement import Placed
 from jsoftmax._host.working_set import make_fitter
 from jsoftmax._hosts import Hosts
@@ -23,12 +23,11 @@ from jsoftmax._model import Model, continued, stacked
 from jsoftmax._progress import progress_bar
 from jsoftmax._pure import Params
 from jsoftmax._settings import Settings
-from jsoftmax._status import ConvergenceWarning
 from jsoftmax._training import TrainingSet
 from jsoftmax.io import Schema
 
 
-@outside_any_mesh()
+@job()
 def fit(
     X: Any,
     y: Any,
@@ -101,7 +100,7 @@ def fit(
     model = _minimise(data, settings, placed, start, store, progress and hosts.first)
     if not model.converged:
         message = f"not converged after {model.n_iter} iterations: {model.status.message}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn_unconverged(message, stacklevel=3)
     return model
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jsoftmax._checkpoint import Checkpoint
+from jsoftmax._convergence_warning import warn_unconverged
 from jsoftmax._defaults import MAX_ITER, TOL
-from jsoftmax._host.devices import outside_any_mesh
+from jsoftmax._host.job import job
 from jsoftmax._host.placement import Placed
 from jsoftmax._host.working_set import make_fitter
 from jsoftmax._hosts import Hosts
@@ -25,13 +26,13 @@ from jsoftmax._selection.folds import hold_out, make_folds
 from jsoftmax._selection.scoring import Scorer, as_validation_set
 from jsoftmax._selection.search import Search
 from jsoftmax._settings import Settings
-from jsoftmax._status import ConvergenceWarning, Status
+from jsoftmax._status import Status
 from jsoftmax._sweep_result import SweepResult
 from jsoftmax._training import TrainingSet
 from jsoftmax.io import Schema
 
 
-@outside_any_mesh()
+@job()
 def sweep(
     X: Any,
     y: Any,
@@ -124,8 +125,8 @@ def sweep(
         first = grid.sparse_grid(top, 2 if scored else 3)
     first = np.unique(first)[::-1]
     lanes = min(width or grid.default_width(first, placed), len(first))
-    job = {"lams": given, "cv": folds, "validation": held_out, "metric": scorer.name}
-    store = None if checkpoint is None else Checkpoint(checkpoint, data, settings, **job)
+    task = {"lams": given, "cv": folds, "validation": held_out, "metric": scorer.name}
+    store = None if checkpoint is None else Checkpoint(checkpoint, data, settings, **task)
     search = Search(data, settings, placed, scorer, folds, held_out, lanes, store)
 
     with progress_bar("sweep", progress and hosts.first) as show:
@@ -178,7 +179,7 @@ def _losses(result: SweepResult) -> np.ndarray:
 def _warn_of_failures(result: SweepResult) -> None:
     for status in sorted(set(result.statuses) - {Status.CONVERGED}):
         lams = ", ".join(f"{lam:.3g}" for lam in result.lams[np.equal(result.statuses, status)])
-        warnings.warn(f"not converged at lam {lams}: {status.message}", ConvergenceWarning, 4)
+        warn_unconverged(f"not converged at lam {lams}: {status.message}", stacklevel=4)
 
 
 def _warn_of_edge(result: SweepResult) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
+from jsoftmax._host import kept
 from jsoftmax._host.devices import Devices, on_each_device
 from jsoftmax._solver.plan import Plan
 
@@ -21,10 +22,10 @@ def compiled(function: Callable[..., Any], donated: tuple[int, ...] = ()) -> Cal
     `call` may be given a function to run `meanwhile`, as it compiles.
     """
 
-    @functools.lru_cache(256)
     def jitted(plan: Plan, mesh: Mesh | None, platform: str) -> Any:
         @functools.wraps(function, updated=())
         def run(*arrays: Any) -> Any:
+            kept.count_trace((jitted, plan, mesh, platform))
             return function(plan, *arrays)
 
         del run.__wrapped__
@@ -33,7 +34,8 @@ def compiled(function: Callable[..., Any], donated: tuple[int, ...] = ()) -> Cal
         return jax.jit(program, compiler_options=options, donate_argnums=donated)
 
     def call(devices: Devices, plan: Plan, *arrays: Any, meanwhile: Any = None) -> Any:
-        program = jitted(plan, devices.mesh, devices.local[0].platform)
+        choices = plan, devices.mesh, devices.local[0].platform
+        program = kept.get((jitted, *choices), lambda: jitted(*choices))
         with jax.enable_x64(True):
             if meanwhile:  # the compiler releases the interpreter, and the call finds its result
                 with ThreadPoolExecutor(1) as thread:

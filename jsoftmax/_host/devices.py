@@ -7,8 +7,7 @@ each other, so that it is never reshaped or copied.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -81,13 +80,6 @@ class Devices:
     def _shards(self, array: jax.Array) -> list[jax.Array]:
         held = {shard.device: shard.data for shard in array.addressable_shards}
         return [held[device] for device in self.local]
-
-
-@contextmanager
-def outside_any_mesh() -> Iterator[None]:
-    """Set aside a mesh that the caller has made current: JAX would refuse to work on another."""
-    with jax.set_mesh(None):
-        yield
 
 
 def default_device() -> Any:
