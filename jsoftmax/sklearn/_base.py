@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -18,8 +17,10 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 import jsoftmax as js
+from jsoftmax._convergence_warning import collecting
 from jsoftmax._defaults import TOL
-from jsoftmax.sklearn._conventions import as_lams, from_sklearn_rows, to_sklearn_rows
+from jsoftmax.sklearn._attributes import as_classes, as_parameters, is_fit, labelled, unfitted
+from jsoftmax.sklearn._conventions import as_lams, to_sklearn_rows
 
 GAP = TOL  # `tol` can only tighten it: scikit-learn's bounds a gradient, and is far looser
 
@@ -43,31 +44,37 @@ class Rows(NamedTuple):
 
 
 class Estimator(ClassifierMixin, BaseEstimator):
-    """Predicts from `coef_` and `intercept_`, so that changes to them take effect."""
+    """Predicts from `coef_`, `intercept_` and `classes_`, which may be changed or set by hand."""
 
+    _model: js.Model | None = None  # of the classes' codes, as the fit left it
     _offset: np.ndarray | None = None  # of the held-out rows, while a fold is scored
 
     @property
     def model_(self) -> js.Model:
-        """The fit as a `jsoftmax.Model`, for `jsoftmax.save`, `evaluate` and the plots."""
-        if not hasattr(self, "_model"):
-            check_is_fitted(self, "_model")
-        coef, intercept = from_sklearn_rows(self.coef_), from_sklearn_rows(self.intercept_)
-        return replace(self._model, coef=coef, intercept=intercept)
+        """The fit as a `jsoftmax.Model`, for `jsoftmax.save`, `evaluate` and the plots.
+
+        With coefficients that are not those of a fit, it has no `gap` and is not `converged`.
+        """
+        model = self._current()
+        if self._model and is_fit(self._model, model.coef, model.intercept):
+            model = self._model
+        return labelled(model, self.classes_, tuple(getattr(self, "feature_names_in_", ())) or None)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The (n, K) logits or, for two classes, the (n,) log-odds of the second."""
         logits = self._logits(X)
-        return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable label of each row."""
-        labels = self.model_.predict(self._features(X), offset=self._offset)
-        return labels.astype(self.classes_.dtype, copy=False)
+        model = self._current()
+        codes = model.predict(self._features(X, model), offset=self._offset)
+        return as_classes(self.classes_, model)[codes]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The (n, K) probabilities, with columns in the order of `classes_`."""
-        return self.model_.predict_proba(self._features(X), offset=self._offset)
+        model = self._current()
+        return model.predict_proba(self._features(X, model), offset=self._offset)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithms of the probabilities, finite even where those round to zero."""
@@ -79,13 +86,20 @@ class Estimator(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _logits(self, X: Any) -> np.ndarray:
-        return self.model_.decision_function(self._features(X), offset=self._offset)
+    def _current(self) -> js.Model:
+        """The model of the classes' codes that the attributes describe now."""
+        if not (hasattr(self, "coef_") and hasattr(self, "intercept_")):
+            check_is_fitted(self, ["coef_", "intercept_"])
+        return unfitted(*as_parameters(self.coef_, self.intercept_), self._model)
 
-    def _features(self, X: Any) -> Any:
+    def _logits(self, X: Any) -> np.ndarray:
+        model = self._current()
+        return model.decision_function(self._features(X, model), offset=self._offset)
+
+    def _features(self, X: Any, model: js.Model) -> Any:
         """`X`, checked. A plain matrix skips the checks, which cost more than a row does."""
         plain = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.size
-        if plain and X.shape[1:] == (self.n_features_in_,) and not self._model.schema.columns:
+        if plain and X.shape[1:] == model.coef.shape[1:] and not hasattr(self, "feature_names_in_"):
             return X
         return validate_data(self, X, reset=False, **_CHECKS)
 
@@ -161,23 +175,16 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     def _keep(self, model: js.Model, classes: np.ndarray) -> None:
         """Set the fitted attributes from a model of the classes' codes."""
-        labels = np.array(classes.tolist()) if classes.dtype == object else classes
-        names = tuple(getattr(self, "feature_names_in_", ())) or None
-        schema = replace(model.schema, columns=names, integer_labels=labels.dtype.kind in "iu")
-        self._model = replace(model, classes=labels, schema=schema)
-        self.classes_, self.n_features_in_ = classes, schema.n_features
-        self.coef_, self.intercept_ = to_sklearn_rows(model.coef), to_sklearn_rows(model.intercept)
+        self._model, self.classes_, self.n_features_in_ = model, classes, model.coef.shape[1]
+        self.coef_ = to_sklearn_rows(model.coef).copy()  # so that a change in place shows
+        self.intercept_ = to_sklearn_rows(model.intercept).copy()
 
 
 @contextmanager
 def sklearn_warnings() -> Iterator[None]:
     """Issue the solver's convergence warnings as scikit-learn's."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", js.ConvergenceWarning)
+    with collecting() as messages:
         yield
-    for warning in caught:
-        if warning.category is js.ConvergenceWarning:
-            message = f"{warning.message} (lam grows with alpha, which is 1 / C)"
-            warnings.warn(message, ConvergenceWarning, stacklevel=5)
-        else:
-            warnings.warn(warning.message, stacklevel=5)
+    for message in messages:
+        advice = "(lam grows with alpha, which is 1 / C)"
+        warnings.warn(f"{message} {advice}", ConvergenceWarning, stacklevel=5)

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 import jsoftmax as js
+from jsoftmax.sklearn._attributes import as_parameters
 from jsoftmax.sklearn._base import GAP, Estimator, Rows
-from jsoftmax.sklearn._conventions import as_alphas, as_l1_ratios, from_sklearn_rows
+from jsoftmax.sklearn._conventions import as_alphas, as_l1_ratios, setting
 
 
 class SoftmaxClassifier(Estimator):
@@ -87,7 +88,7 @@ class SoftmaxClassifier(Estimator):
         `offset` is added to the logits, and `soft_labels` are probabilities to fit in place of `y`.
         Both are (n, K), with columns in the order of `classes_`.
         """
-        from_C, alpha = as_alphas(self.C, "C", 0), as_alphas(self.alpha, "alpha", 0)
+        from_C, alpha = as_alphas(setting(self.C, 1), "C", 0), as_alphas(self.alpha, "alpha", 0)
         if from_C != 1 and alpha != 1:
             raise ValueError("set C or alpha, not both")
         (l1_ratio,) = as_l1_ratios(self.l1_ratio, "l1_ratio", 0, self.penalty)
@@ -100,5 +101,5 @@ class SoftmaxClassifier(Estimator):
     def _start(self, rows: Rows) -> js.Params | None:
         if not (self.warm_start and hasattr(self, "coef_")):
             return None
-        start: Any = from_sklearn_rows(self.coef_), from_sklearn_rows(self.intercept_)
+        start: Any = as_parameters(self.coef_, self.intercept_)
         return js.Params(*start) if start[0].shape == (len(rows.classes), rows.X.shape[1]) else None

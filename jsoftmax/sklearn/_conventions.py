@@ -14,6 +14,11 @@ import sklearn
 SINCE_1_10 = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
 
 
+def setting(value: Any, default: Any) -> Any:
+    """An argument, or the default if it holds one of scikit-learn's words for "not set"."""
+    return default if isinstance(value, str) and value in ("deprecated", "warn") else value
+
+
 def as_lams(
     alphas: np.ndarray, l1_ratio: float, total_weight: float, n_classes: int
 ) -> tuple[np.ndarray, float]:
@@ -51,6 +56,7 @@ def as_alphas(values: Any, name: str, ndim: int) -> np.ndarray:
 
 def as_l1_ratios(values: Any, name: str, ndim: int, penalty: str | None) -> np.ndarray:
     """The checked shares of the L1 penalty. As in scikit-learn, a named penalty overrides them."""
+    values, penalty = setting(values, None), setting(penalty, "auto")
     if penalty not in ("auto", "l1", "l2", "elasticnet", None):
         raise ValueError(f"penalty must be 'l1', 'l2', 'elasticnet' or None, not {penalty!r}")
     if penalty == "elasticnet" and values is None:

@@ -4,23 +4,33 @@ from __future__ import annotations
 
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    _raise_for_params,
+    _routing_enabled,
+    process_routing,
+)
 
 import jsoftmax as js
+from jsoftmax._host.job import job
 from jsoftmax._model import stacked
+from jsoftmax.sklearn._attributes import unfitted
 from jsoftmax.sklearn._base import GAP, Estimator, Rows, sklearn_warnings
 from jsoftmax.sklearn._conventions import (
     SINCE_1_10,
     as_alphas,
     as_l1_ratios,
     reciprocal,
+    setting,
     to_sklearn_rows,
 )
-from jsoftmax.sklearn._scoring import fold_scorer, fold_scores, weighted
+from jsoftmax.sklearn._scoring import fold_scorer, fold_scores
 
 _GRID_SIZE = 10
 
@@ -46,6 +56,9 @@ class SoftmaxClassifierCV(Estimator):
         scores_, n_iter_: Of shape (folds, l1_ratios, Cs).
         coefs_paths_: Of shape (folds, l1_ratios, Cs, rows, d), and a last column for an intercept.
     """
+
+    # With metadata routing, it is the splitter that asks for groups.
+    __metadata_request__fit: ClassVar = {"groups": False}
 
     def __init__(
         self,
@@ -101,23 +114,32 @@ class SoftmaxClassifierCV(Estimator):
         groups: Any = None,
         offset: Any = None,
         soft_labels: Any = None,
+        **metadata: Any,
     ) -> Self:
-        """Score every strength on every fold, and fit the best. `groups` goes to the splitter."""
+        """Score every strength on every fold, and fit the best.
+
+        `groups` goes to the splitter. With metadata routing, the splitter and the scorer get the
+        `metadata` that they request.
+        """
         alphas, by_alpha = self._grid()
         ratios = as_l1_ratios(self.l1_ratios, "l1_ratios", 1, self.penalty)
         rows = self._rows(X, y, sample_weight, offset, soft_labels)
-        scorer = fold_scorer(self.scoring, len(rows.classes))
+        scorer = fold_scorer(self._scoring(), rows.classes)
+        weights = rows.weights if SINCE_1_10 else rows.sample_weight  # as scikit-learn does
+        to_split, to_score = self._route("fit", metadata, groups=groups, sample_weight=weights)
         splitter = check_cv(self.cv, rows.codes, classifier=True)
-        folds = list(splitter.split(rows.X, rows.codes, groups))
+        labels = rows.classes[rows.codes]
+        folds = list(splitter.split(rows.X, labels, to_split.pop("groups", groups), **to_split))
         if not folds:
             raise ValueError("cv gave no folds")
 
         shape = len(folds), len(ratios), len(alphas)
         models, scores = np.empty(shape, object), np.empty(shape)
-        for i, (train, held_out) in enumerate(folds):
-            for j, ratio in enumerate(ratios):
-                models[i, j] = self._path(rows, train, alphas, ratio)
-                scores[i, j] = fold_scores(models[i, j], scorer, rows, held_out)
+        with job():  # one for all folds, so that none compiles again
+            for i, (train, held_out) in enumerate(folds):
+                for j, ratio in enumerate(ratios):
+                    models[i, j] = self._path(rows, train, alphas, ratio)
+                    scores[i, j] = fold_scores(models[i, j], scorer, rows, held_out, to_score)
         if np.isnan(scores).any():
             raise ValueError(f"scoring gave NaN on fold {np.argwhere(np.isnan(scores))[0, 0]}")
 
@@ -135,13 +157,47 @@ class SoftmaxClassifierCV(Estimator):
         self._keep_search(models, scores, float(C), float(ratios[mix].mean()))
         return self
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **metadata: Any) -> float:
         """The score that `scoring` names."""
-        return get_scorer(self.scoring or "accuracy")(self, X, y, **weighted(sample_weight))
+        _, to_score = self._route("score", metadata, sample_weight=sample_weight)
+        return get_scorer(self._scoring())(self, X, y, **to_score)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """What this estimator, its splitter and its scorer request."""
+        router = MetadataRouter(owner=self).add_self_request(self)
+        router.add(
+            splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
+        )
+        if self._scorer_requests():
+            calls = (
+                MethodMapping()
+                .add(caller="fit", callee="score")
+                .add(caller="score", callee="score")
+            )
+            router.add(scorer=self.scoring, method_mapping=calls)
+        return router
+
+    def _route(self, method: str, metadata: dict[str, Any], **named: Any) -> tuple[Any, Any]:
+        """The splitter's keywords and the scorer's. A scorer without requests gets the weights."""
+        _raise_for_params(metadata, self, method)
+        given = {key: value for key, value in (named | metadata).items() if value is not None}
+        to_score = {key: given[key] for key in given.keys() & {"sample_weight"}}
+        if not (_routing_enabled() and given):
+            return {}, to_score
+        routed = process_routing(self, method, **given)
+        to_split = dict(routed.splitter.split) if method == "fit" else {}
+        return to_split, routed.scorer.score if self._scorer_requests() else to_score
+
+    def _scoring(self) -> Any:
+        return setting(self.scoring, None) or "accuracy"
+
+    def _scorer_requests(self) -> bool:
+        """Whether `scoring` can request metadata, as a name or a plain function cannot."""
+        return hasattr(self.scoring, "get_metadata_routing")
 
     def _grid(self) -> tuple[np.ndarray, bool]:
         """The values of `alpha`, and whether they were asked for as such."""
-        grids = {"Cs": self.Cs, "alphas": self.alphas}
+        grids = {"Cs": setting(self.Cs, _GRID_SIZE), "alphas": self.alphas}
         given = [k for k, v in grids.items() if not (isinstance(v, Integral) and v == _GRID_SIZE)]
         if len(given) > 1:
             raise ValueError("set Cs or alphas, not both")
@@ -165,9 +221,9 @@ class SoftmaxClassifierCV(Estimator):
         paths = paths.reshape(models.shape + paths.shape[1:])
         n_iter = np.array([model.n_iter for model in models.flat], np.int32).reshape(models.shape)
         chosen: list[Any] = [C, float(reciprocal(C)), ratio]
-        legacy = self.use_legacy_attributes
+        legacy = setting(self.use_legacy_attributes, None)
         if not SINCE_1_10 if legacy is None else legacy:
-            with_ratios = SINCE_1_10 or self.l1_ratios is not None
+            with_ratios = SINCE_1_10 or setting(self.l1_ratios, None) is not None
             paths, scores, n_iter = (
                 a.swapaxes(1, 2) if with_ratios else a[:, 0] for a in (paths, scores, n_iter)
             )
@@ -185,11 +241,8 @@ def _parameters(model: js.Model, with_intercept: bool) -> np.ndarray:
 
 def _average(models: np.ndarray) -> js.Model:
     """The mean of the folds' models. It minimises no objective, so it reports none."""
-    means: Any = {
-        name: np.mean([getattr(model, name) for model in models], axis=0)
+    coef, intercept, lam = (
+        np.mean([getattr(model, name) for model in models], axis=0)
         for name in ("coef", "intercept", "lam")
-    }
-    status = max(model.status for model in models)
-    return replace(
-        models[0], **means, status=status, n_iter=0, objective=np.nan, history=np.ones(0)
     )
+    return replace(unfitted(coef, intercept, models[0]), lam=float(lam))

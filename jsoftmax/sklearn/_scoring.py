@@ -8,52 +8,52 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import get_scorer
+from sklearn.utils.validation import _check_method_params
 
 import jsoftmax as js
 from jsoftmax.sklearn._base import Rows
 from jsoftmax.sklearn._classifier import SoftmaxClassifier
-from jsoftmax.sklearn._conventions import SINCE_1_10
-
-
-def _evaluated(estimator: Any, X: Any, y: np.ndarray, sample_weight: Any = None) -> js.Evaluation:
-    return js.evaluate(estimator.model_, X, y, sample_weight, offset=estimator._offset)
-
-
-def _accuracy(estimator: Any, X: Any, y: np.ndarray, sample_weight: Any = None) -> float:
-    return estimator.model_.score(X, y, sample_weight, offset=estimator._offset)
-
 
 # On small data, scikit-learn's scorers take longer over their checks than the fits do.
 _OWN = {
-    "accuracy": _accuracy,
-    "neg_log_loss": lambda *args, **weights: -_evaluated(*args, **weights).log_loss,
+    "accuracy": js.Model.score,
+    "neg_log_loss": lambda *args, **options: -js.evaluate(*args, **options).log_loss,
 }
 
 
-def fold_scorer(scoring: Any, n_classes: int) -> Any:
-    """The scorer, told of all classes if it can be, since a fold may hold out none of one."""
-    if scoring is None or (isinstance(scoring, str) and scoring in _OWN):
-        return _OWN[scoring or "accuracy"]
+def fold_scorer(scoring: Any, classes: np.ndarray) -> Any:
+    """The name of one of our own scorers, or scikit-learn's, with defaults that suit the classes.
+
+    It is told of all classes if it can be, since a fold may hold out none of one. Of two classes
+    the second is the positive one, unless the scorer names another.
+    """
+    if isinstance(scoring, str) and scoring in _OWN:
+        return scoring
     scorer = copy.copy(get_scorer(scoring))
-    function = getattr(scorer, "_score_func", None)
-    if function and "labels" in inspect.signature(function).parameters:
-        scorer._kwargs = {"labels": np.arange(n_classes)} | scorer._kwargs
+    if function := getattr(scorer, "_score_func", None):
+        options = list(inspect.signature(function).parameters.values())[2:]  # after the two arrays
+        defaults = {option.name: option.default for option in options}
+        added = {"labels": classes} if "labels" in defaults else {}
+        binary = len(classes) == 2 and scorer._kwargs.get("average", "binary") == "binary"
+        if binary and defaults.get("pos_label", "absent") in (1, None):
+            added["pos_label"] = classes[1]
+        scorer._kwargs = added | scorer._kwargs
     return scorer
 
 
-def fold_scores(models: np.ndarray, scorer: Any, rows: Rows, held_out: Any) -> list[float]:
-    """Each model's score on the held-out rows. The scorer sees the codes of the classes."""
+def fold_scores(
+    models: np.ndarray, scorer: Any, rows: Rows, held_out: Any, metadata: dict[str, Any]
+) -> list[float]:
+    """Each model's score on the held-out rows. `metadata` is for the scorer, and of all rows."""
     X, codes = rows.X[held_out], rows.codes[held_out]
-    weights = rows.weights if SINCE_1_10 else rows.sample_weight  # as scikit-learn does
-    options = weighted(None if weights is None else weights[held_out])
-    estimator, scores = SoftmaxClassifier(), []
-    estimator._offset = None if rows.offset is None else rows.offset[held_out]
+    offset = None if rows.offset is None else rows.offset[held_out]
+    options = _check_method_params(rows.X, metadata, held_out)
+    if isinstance(scorer, str):
+        own: Any = _OWN[scorer]
+        return [own(model, X, codes, offset=offset, **options) for model in models]
+    estimator, labels, scores = SoftmaxClassifier(), rows.classes[codes], []
+    estimator._offset = offset
     for model in models:
-        estimator._keep(model, model.classes)
-        scores.append(scorer(estimator, X, codes, **options))
+        estimator._keep(model, rows.classes)
+        scores.append(scorer(estimator, X, labels, **options))
     return scores
-
-
-def weighted(weights: Any) -> dict[str, Any]:
-    """Keywords for a scorer, which need not take weights unless there are some."""
-    return {} if weights is None else {"sample_weight": weights}
