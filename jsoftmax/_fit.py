@@ -99,7 +99,7 @@ def fit(
     store = None if checkpoint is None else Checkpoint(checkpoint, data, settings, lam=lams)
     model = _minimise(data, settings, placed, start, store, progress and hosts.first)
     if not model.converged:
-        message = f"not converged after {model.n_iter} iterations: {model.status.message}"
+        message = f"not converged after {model.n_iter} iterations: {model.message}"
         warn_unconverged(message, stacklevel=3)
     return model
 
@@ -114,7 +114,7 @@ def _minimise(
 ) -> Model:
     history = np.empty(0)
     for (saved,), finished in store.records if store else ():
-        if finished:
+        if finished and saved.gap is not None:  # without, it was never proven
             return saved
         start, history = stacked(saved)[None], saved.history
 
@@ -123,7 +123,7 @@ def _minimise(
         def report(now: Progress) -> None:
             goal = min(max(settings.tol, 1e-16), 0.1)
             share = math.log(now.gap if 1e-16 < now.gap < 1 else 1) / math.log(goal)
-            show(share, f"iteration {len(history) + now.n_iter}, gap below {now.gap:.0e}")
+            show(share, f"iteration {len(history) + now.n_iter}, gap about {now.gap:.0e}")
             if store:
                 store.write("fit", Record([continued(now.models()[0], history)], False))
 

@@ -42,6 +42,7 @@ class Model:
         objective: The objective at `coef` and `intercept`.
         gap: A proven bound on `(objective − f*) / max(f*, 0.01)`, where `f*` is the least
             objective; None if the model's file holds none.
+        reason: What `status` leaves out, such as the feature that separates a class; or None.
         history: The objective after each iteration.
         schema: The columns that the model was fitted on.
     """
@@ -56,6 +57,7 @@ class Model:
     n_iter: int
     objective: float
     gap: float | None = None
+    reason: str | None = field(default=None, repr=False)
     history: np.ndarray = field(repr=False)
     schema: Schema = field(repr=False)
 
@@ -63,6 +65,11 @@ class Model:
     def converged(self) -> bool:
         """Whether the fit is proven to be within `tol` of the optimum."""
         return self.status == Status.CONVERGED
+
+    @property
+    def message(self) -> str:
+        """How the fit ended, and what to do about it."""
+        return self.status.message + (f" ({self.reason})" if self.reason else "")
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The (n, K) logits."""

@@ -15,11 +15,12 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from jsoftmax._design import Design, matmul, sum_rows
+from jsoftmax._design import Dense, Design, matmul, sum_rows
 from jsoftmax._penalty import Penalty
 
 
@@ -57,19 +58,27 @@ class Objective(NamedTuple):
         return entropy(self.logits(theta), self.y)
 
     def fold(
-        self, visit: Callable[[Objective], tuple[Any, Any]], squares: bool = False
+        self, visit: Callable[..., tuple[Any, Any]], *per_row: Array, squares: bool = False
     ) -> tuple[Any, Any]:
-        """One pass over the blocks of rows, as `Design.fold` makes it.
+        """One pass over the blocks of rows, as `Design.fold` makes it: `visit(block, *per_row)`.
 
         Both products meet a block while it is in the cache. Values for each row take memory only if
         the caller uses them. `squares` says that `visit` does more with `X` than multiply by it.
         """
 
-        def on_block(design: Design, weights: Array, y: Array, offset: Array) -> tuple[Any, Any]:
-            return visit(Objective(design, y, weights, self.penalty, offset))
+        def on_block(design: Design, weights: Array, y: Array, offset: Array, *rest: Array) -> Any:
+            return visit(Objective(design, y, weights, self.penalty, offset), *rest)
 
         design = self.design if squares else self.design.for_products()
-        return design.fold(on_block, self.weights, self.y, self.offset)
+        return design.fold(on_block, self.weights, self.y, self.offset, *per_row)
+
+    def take(self, index: Int[Array, " m"], factors: Array) -> Objective:
+        """The rows at an ascending `index`, written out, with their weights times `factors`."""
+        y, weights, offset = jax.tree.map(
+            lambda rows: rows[..., index], (self.y, self.weights, self.offset)
+        )
+        design = self.design._replace(X=Dense(self.design.X.take(index)))
+        return Objective(design, y, weights * factors, self.penalty, offset)
 
     def each_row(self, function: Callable[[Objective], Array]) -> Array:
         """What `function` finds for the rows of each block."""

@@ -34,8 +34,14 @@ class Penalty:
 
     @property
     def convexity(self) -> Float[Array, ""]:
-        """The least curvature of a smooth penalty along any feature; zero for one with a kink."""
-        return self.l2[:-1].min() * (self.kind == "l2")
+        """The least curvature along any feature."""
+        return self.l2[:-1].min()
+
+    @property
+    def lightness(self) -> Float[Array, " d+1"]:
+        """The least penalty of any feature over each one's; ones if a feature has none."""
+        factors = self.l2 + self.l1
+        return jnp.where(factors[:-1].min() * factors > 0, factors[:-1].min() / factors, 1)
 
     def value(self, theta: Float[Array, "K d+1"]) -> Float[Array, ""]:
         smooth = (self.l2 * theta**2).sum() / 2
@@ -44,6 +50,21 @@ class Penalty:
     def sizes(self, theta: Float[Array, "K d+1"]) -> Array:
         """The size of each entry or, for the group penalty, of each column."""
         return jnp.linalg.norm(theta, axis=0, keepdims=True) if self.kind == "group" else abs(theta)
+
+    def signs(self, theta: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
+        """`theta` over its sizes, or zero."""
+        sizes = self.sizes(theta)
+        return jnp.where(sizes > 0, theta / sizes, 0)
+
+    def project(self, dual: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
+        """The nearest point with no size above one."""
+        return dual / jnp.maximum(self.sizes(dual), 1)
+
+    def slack(self, theta: Array, dual: Array) -> Float[Array, ""]:
+        """The second norm less its linearisation by `project(dual)`, with no cancellation."""
+        apart = self.sizes(self.signs(theta) - self.project(dual)) ** 2
+        inside = 1 - jnp.minimum(self.sizes(dual), 1) ** 2
+        return (self.l1 * self.sizes(theta) * (apart + inside)).sum() / 2
 
     def growth(self, theta: Array, step: Array) -> Float[Array, ""]:
         """How much `step` adds to the second norm, exact however short the step is."""

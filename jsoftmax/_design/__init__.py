@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from jsoftmax._design.dense import Dense, matmul, sum_rows
+from jsoftmax._design.dense import Dense, matmul, run_length, sum_in_runs, sum_rows
 from jsoftmax._design.layout import Layout, fold
 from jsoftmax._design.sparse import Sparse
 from jsoftmax._design.streamed import Streamed
@@ -93,6 +93,23 @@ class Design(NamedTuple):
         centred = self.X.sums(residual, self.layout) - total * self.shift
         return jnp.concatenate([centred, total], axis=1) * self.scale
 
+    def pull_back_closely(self, residual: Float[Array, "K n"]) -> Float[Array, "K d+1"]:
+        """The same with less rounding, for a proof: see `additions`."""
+        total = sum_in_runs(residual, jnp.ones((residual.shape[1], 1), residual.dtype))
+        if self.is_sparse:
+            return jnp.hstack([self.X.centred_sums(residual, self.shift), total]) * self.scale
+        return jnp.hstack([sum_in_runs(residual, self.X.X - self.shift), total]) * self.scale
+
+    def additions(self, n: int, n_classes: int) -> int:
+        """The most that a term of `pull_back_closely` passes through, on all blocks and devices."""
+        size = min(n, self.layout.block or n)
+        within = n if self.is_sparse else run_length(size, n_classes, self.scale.dtype)
+        return within + 4 * (size // within).bit_length() + n // size + self.layout.devices
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.X, Sparse)
+
     def rows(self, index: Int[Array, " m"]) -> Float[Array, "m d+1"]:
         """A few rows of the features, in ascending order, written out."""
         centred = self.X.take(index).astype(self.shift.dtype) - self.shift
@@ -123,7 +140,7 @@ class Design(NamedTuple):
 
     def _pivot(self, weights: Float[Array, " n"]) -> Float[Array, " d"]:
         """A point near the mean, about which sums of squares do not cancel."""
-        if isinstance(self.X, Sparse):
+        if self.is_sparse:
             pivot = self.X.base
         else:
             index = jnp.minimum(jnp.argmax(weights) + jnp.arange(_PIVOT_ROWS), len(weights) - 1)

@@ -10,6 +10,9 @@ from jaxtyping import Float, Int, Real
 
 from jsoftmax._design.layout import Layout
 
+_RUN = 64
+_FAN = 16
+
 
 def matmul(a: Array, b: Array) -> Array:
     """`a @ b` at full precision: a GPU's default, TF32, keeps only ten bits."""
@@ -24,6 +27,25 @@ def quick_matmul(a: Array, b: Array) -> Array:
 def sum_rows(values: Float[Array, "... n"]) -> Array:
     """`values.sum(axis=-1)` as a product, which XLA runs several times faster on a CPU."""
     return matmul(values, jnp.ones(values.shape[-1], values.dtype))
+
+
+def run_length(n: int, n_classes: int, dtype: jnp.dtype) -> int:
+    """The rows that `sum_in_runs` takes at a time. Its partial sums need no more room than `X`."""
+    return n if dtype == jnp.float64 else min(n, max(_RUN, 2 * n_classes))
+
+
+def sum_in_runs(weights: Float[Array, "K n"], X: Float[Array, "n d"]) -> Float[Array, "K d"]:
+    """`weights @ X` in short runs of rows, added up in a tree, whatever order the library adds in."""
+    run = run_length(len(X), len(weights), X.dtype)
+    if run == len(X):
+        return matmul(weights, X)
+    spare = (0, -len(X) % run), (0, 0)
+    runs = [jnp.pad(part, spare).reshape(-1, run, part.shape[1]) for part in (weights.T, X)]
+    sums = matmul(runs[0].mT, runs[1])
+    while len(sums) > 1:
+        sums = jnp.pad(sums, ((0, -len(sums) % _FAN), (0, 0), (0, 0)))
+        sums = sums.reshape(-1, _FAN, *sums.shape[1:]).sum(axis=1)
+    return sums[0]
 
 
 class Dense(NamedTuple):

@@ -27,8 +27,12 @@ class Layout:
         return replace(self, quick=False)
 
     def total(self, values: Any) -> Any:
-        """The sum over the devices. With `largest`, this is all that passes between them."""
+        """The sum over the devices."""
         return lax.psum(values, AXIS) if self.devices > 1 else values
+
+    def stacked(self, values: Array) -> Array:
+        """All devices' values, one after another."""
+        return lax.all_gather(values, AXIS, tiled=True) if self.devices > 1 else values
 
     def largest(self, values: Array) -> Array:
         """The maximum over the devices."""

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from jsoftmax._host import budget
 from jsoftmax._host.footprint import best_plan, footprint, least_footprint
-from jsoftmax._solver.plan import Plan
+from jsoftmax._solver.plan import NewtonPlan, Plan, newton_plan
 from jsoftmax._solver.shape import Shape
 
 _MOST_FOR_X = 0.7  # of the budget
+_NEWTON_ARRAYS = 12  # of the size of its Hessian, or of a chunk of rows
 
 
 class TooLarge(ValueError):
@@ -29,9 +30,9 @@ class Allotment(NamedTuple):
         least = self.taken + self.itemsize * least_footprint(self.shape, 1)
         return size <= max(0, min(self.budget - least, _MOST_FOR_X * self.budget))
 
-    def plan(self, lanes: int, hard: bool = False) -> Plan:
+    def plan(self, lanes: int, hard: bool = False, span: bool = True) -> Plan:
         """The best plan that fits; a `TooLarge` if there is none."""
-        shape = self.shape
+        shape = self.shape._replace(span=span)
         plan = best_plan(shape, lanes, (self.budget - self.taken) / self.itemsize, hard)
         if plan is None:
             needed = self.taken + self.itemsize * least_footprint(shape, lanes)
@@ -42,6 +43,11 @@ class Allotment(NamedTuple):
                 + (f"; try a width below {lanes}" if lanes > 1 else "")
             )
         return plan if self.itemsize == 4 else plan._replace(layout=plan.layout.exact())
+
+    def newton_plan(self, columns: int, unpenalised: bool) -> NewtonPlan | None:
+        """As `newton_plan`, in the memory that the leanest fit would leave."""
+        room = (self.budget - self.taken) // self.itemsize - least_footprint(self.shape, 1) // 2
+        return newton_plan(self.shape, columns, unpenalised, max(0, room // _NEWTON_ARRAYS))
 
     def spare(self, lanes: int) -> int:
         """What is left over if this many lanes share the plan that one would get."""

@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 
 from jsoftmax._host import kept
 from jsoftmax._host.devices import Devices, on_each_device
-from jsoftmax._solver.plan import Plan
+from jsoftmax._solver.plan import NewtonPlan, Plan
 
 
 def compiled(function: Callable[..., Any], donated: tuple[int, ...] = ()) -> Callable[..., Any]:
@@ -22,7 +22,7 @@ def compiled(function: Callable[..., Any], donated: tuple[int, ...] = ()) -> Cal
     `call` may be given a function to run `meanwhile`, as it compiles.
     """
 
-    def jitted(plan: Plan, mesh: Mesh | None, platform: str) -> Any:
+    def jitted(plan: Plan | NewtonPlan, mesh: Mesh | None, platform: str) -> Any:
         @functools.wraps(function, updated=())
         def run(*arrays: Any) -> Any:
             kept.count_trace((jitted, plan, mesh, platform))
@@ -33,7 +33,7 @@ def compiled(function: Callable[..., Any], donated: tuple[int, ...] = ()) -> Cal
         program = run if mesh is None else on_each_device(run, mesh)
         return jax.jit(program, compiler_options=options, donate_argnums=donated)
 
-    def call(devices: Devices, plan: Plan, *arrays: Any, meanwhile: Any = None) -> Any:
+    def call(devices: Devices, plan: Plan | NewtonPlan, *arrays: Any, meanwhile: Any = None) -> Any:
         choices = plan, devices.mesh, devices.local[0].platform
         program = kept.get((jitted, *choices), lambda: jitted(*choices))
         with jax.enable_x64(True):
@@ -46,7 +46,7 @@ def compiled(function: Callable[..., Any], donated: tuple[int, ...] = ()) -> Cal
     return call
 
 
-def _cpu_options(plan: Plan) -> dict[str, Any]:
+def _cpu_options(plan: Plan | NewtonPlan) -> dict[str, Any]:
     # The time of a fit is in library kernels, so these halve compilation and cost nothing. XLA
     # refuses names that it does not know, so they are given only to versions known to take them.
     if jax.__version_info__ >= (0, 13):
@@ -56,8 +56,7 @@ def _cpu_options(plan: Plan) -> dict[str, Any]:
         "xla_llvm_disable_expensive_passes": True,
         "xla_cpu_parallel_codegen_split_count": min(32, os.cpu_count() or 1),
     }
-    if (
-        jax.__version_info__ < (0, 11) and plan.form.kind != "diagonal"
-    ):  # which needs the new emitters
+    diagonal = isinstance(plan, Plan) and plan.form.kind == "diagonal"  # needs the new emitters
+    if jax.__version_info__ < (0, 11) and not diagonal:
         options["xla_cpu_use_fusion_emitters"] = False
     return options

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jsoftmax._defaults import OBJECTIVE_FLOOR
 from jsoftmax._host import programs
 from jsoftmax._host.allotment import TooLarge
+from jsoftmax._host.newton_fitter import Attempt
 from jsoftmax._host.placement import Placed
 from jsoftmax._metrics import Metric
 from jsoftmax._model import Model, stacked
@@ -28,6 +30,8 @@ from jsoftmax._training import TrainingSet
 # memory anew, so large problems take three times as long a stretch.
 _WORK_PER_CALL = {"cpu": 3e11, "gpu": 2e13, "tensor": 1e14}
 _PATIENCE = 150  # iterations, before a stronger preconditioner is worth compiling
+_SHORT_PROOF = 40  # iterations' worth that the corrected proof may cost, to stay in float32
+_SHORT_TURN = 200  # and a turn of Newton's method, to be preferred to more iterations
 _HUGE_LAM = 1e18
 _FINAL = (Status.CONVERGED, Status.MAX_ITER, Status.SEPARABLE)
 
@@ -51,6 +55,7 @@ class Fitter:
     ) -> None:
         self._data, self._settings, self._placed, self._weights = data, settings, placed, weights
         self._devices, self._lanes = placed.devices, lanes
+        self._hardest = False
         self._prepare(placed.first_dtype, placed.allotment(placed.first_dtype).plan(lanes))
 
     @property
@@ -62,14 +67,24 @@ class Fitter:
     def fit(
         self, lams: np.ndarray, init: np.ndarray | None, report: Report, max_iter: int | None = None
     ) -> list[Model]:
-        """Fit these λ side by side, from parameters of shape (lanes, K, d + 1) if given."""
-        init = self._cold(len(lams)) if init is None else init
-        values: list[list[float]] = [[] for _ in lams]
-        while True:
-            models = self._run(lams, init, values, report, max_iter or self._settings.max_iter)
-            init = np.stack([stacked(model) for model in models])
-            if all(model.status in _FINAL for model in models) or not self._strengthen():
+        """Fit these λ side by side, from parameters of shape (lanes, K, d + 1) if given.
+
+        What the main loop cannot prove goes to Newton's method if that is cheap. Otherwise it goes
+        on in float64, then with a stronger preconditioner, and to Newton's method last.
+        """
+        max_iter = max_iter or self._settings.max_iter
+        models = self._run(lams, self._cold(len(lams)) if init is None else init, report, max_iter)
+        while any(model.status not in _FINAL for model in models):
+            for i in range(len(models)):
+                models[i] = self._finish(models, i, report, max_iter)
+            rest = [i for i, model in enumerate(models) if model.status not in _FINAL]
+            if not rest or not self._strengthen():
                 break
+            lanes = np.resize(rest, len(lams))  # as many as before, to compile only once
+            init = np.stack([stacked(models[i]) for i in lanes])
+            histories = [models[i].history for i in lanes]
+            again = self._run(lams[lanes], init, _showing(models, rest, report), max_iter, histories)
+            models = _merged(models, rest, again)
         if any(model.status == Status.INVALID for model in models):
             raise ValueError("the objective overflows float64; scale down X, lam or init")
         return models
@@ -77,11 +92,12 @@ class Fitter:
     def zeroing_lam(self) -> float:
         """The smallest λ at which the penalty keeps every penalised coefficient at zero."""
         (model,) = self.fit(np.array([_HUGE_LAM]), None, lambda _: None)
-        return float(self.pulls(stacked(model)).max())
+        return float(self.pulls(stacked(model), 0).max())
 
-    def pulls(self, theta: np.ndarray) -> np.ndarray:
-        """For each penalised feature that `theta` leaves out, the λ at which it would come in."""
-        return self._devices.fetch(self._call(programs.pulls, theta)).astype(np.float64)
+    def pulls(self, theta: np.ndarray, distance: float) -> np.ndarray:
+        """For each penalised feature that `theta` leaves out, the λ at which it may come in."""
+        found = self._call(programs.pulls, theta, self._dtype(distance))
+        return self._devices.fetch(found).astype(np.float64)
 
     def row_facts(self, metric: Metric, model: Model, absent: np.ndarray) -> np.ndarray:
         """`metric.facts` of all this process's rows, with or without weight."""
@@ -116,18 +132,22 @@ class Fitter:
         if not data.scanned and not np.isfinite(self._devices.fetch(problem.mean_square)).all():
             data.check_features()
 
+    def _limits(self, left: int) -> Limits:
+        numbers: Any = self._dtype(self._settings.tol), np.int32(min(left, 2**30))
+        return Limits(*numbers)
+
     def _run(
         self,
         lams: np.ndarray,
         init: np.ndarray,
-        values: list[list[float]],
         report: Report,
         max_iter: int,
+        histories: Sequence[np.ndarray] = (),
     ) -> list[Model]:
-        """Run the loop until all lanes end; add each iteration's objective to `values`."""
+        """Run the main loop until all lanes end, after the iterations in their `histories`."""
         plan, lanes = self._plan, len(lams)
-        left = min(max_iter - max(map(len, values)), 2**30)
-        numbers: Any = self._dtype(self._settings.tol), np.int32(left)
+        values = [list(history) for history in histories] or [[] for _ in lams]
+        limits = self._limits(max_iter - max(map(len, values)))
         work = _WORK_PER_CALL[self._placed.shape.processor] * (3 if plan.watch else 1)
         most = np.int32(np.clip(work / (plan.form.step_cost * lanes), 2, MOST_STEPS))
         lane = slice(None) if lanes > 1 else 0  # a single λ needs no vmap
@@ -136,16 +156,16 @@ class Fitter:
         seen = np.zeros(lanes, int)
         while True:
             state, self._preconditioner, theta = self._call(
-                programs.advance, Limits(*numbers), most, held=(state, self._preconditioner)
+                programs.advance, limits, most, held=(state, self._preconditioner)
             )
             models = partial(self._models, lams, state, theta, values)
             n_iter, ring = self._read(state.n_iter), self._read(state.values).reshape(lanes, -1)
             for i in range(lanes):
                 values[i] += ring[i].take(range(seen[i], n_iter[i]), mode="wrap").tolist()
             seen = n_iter
-            if next_phase(self._read(state.status)) == FINISHED or self._out_of_depth(state):
+            if next_phase(self._read(state.status)) == FINISHED or self._out_of_depth(state, models):
                 return models()
-            gap = float(self._read(state.gap).max())
+            gap = float(self._read(state.forecast).max())
             report(Progress(max(map(len, values)), gap, models))
 
     def _read(self, array: jax.Array) -> np.ndarray:
@@ -158,6 +178,7 @@ class Fitter:
         """A lane that has not ended has the status `PRECISION`, since a stronger try may follow."""
         theta = np.array(self._devices.fetch(found), ndmin=3, copy=None)
         status, objective = self._read(state.status), self._read(state.point.value)
+        gaps = np.where(status >= 0, self._read(state.gap), 2 * objective / OBJECTIVE_FLOOR)
         return [
             Model(
                 coef=theta[i, :, :-1].copy(),
@@ -169,18 +190,59 @@ class Fitter:
                 status=Status(status[i]) if status[i] >= 0 else Status.PRECISION,
                 n_iter=len(values[i]),
                 objective=float(objective[i]),
+                gap=float(gaps[i]),
                 history=np.array(values[i]),
                 schema=self._data.schema,
             )
             for i, lam in enumerate(lams)
         ]
 
-    def _out_of_depth(self, state: State) -> bool:
+    def _attempt(self, model: Model, dtype: type) -> Attempt | None:
+        if model.status != Status.PRECISION:
+            return None
+        return Attempt.on(model, self._data.penalty_factor, self._placed.allotment(dtype))
+
+    def _is_cheap(self, attempt: Attempt) -> bool:
+        return attempt.complete and attempt.plan.cost < _SHORT_TURN * self._plan.form.step_cost
+
+    def _finish(self, models: list[Model], lane: int, report: Report, max_iter: int) -> Model:
+        """One lane's model, after as much of Newton's method as is worth its cost by now."""
+
+        def run(model: Model, attempt: Attempt, turns: float) -> Model:
+            def tell(now: Model) -> None:
+                report(Progress(now.n_iter, now.gap or 0, lambda: _merged(models, [lane], [now])))
+
+            work = _WORK_PER_CALL[self._placed.shape.processor]
+            limits = self._limits(max_iter - model.n_iter)
+            return attempt.run(self._devices, self._problem, model, limits, turns, work, tell)
+
+        model = models[lane]
+        attempt = self._attempt(model, self._dtype)
+        if attempt and attempt.complete and not attempt.unpenalised and not self._plan.in_span:
+            cost = attempt.plan.cost * attempt.plan.sample / self._placed.shape.n
+            if self._dtype == np.float32 and cost < _SHORT_PROOF * self._plan.form.step_cost:
+                model = run(model, attempt, 1)
+
+        attempt, last = self._attempt(model, np.float64), not self._stronger()
+        if not attempt or not (last or attempt.unpenalised or self._is_cheap(attempt)):
+            return model
+        if self._dtype != np.float64 or self._plan.in_span:
+            try:
+                self._prepare(np.float64, self._placed.allotment(np.float64).plan(self._lanes, span=False))
+            except TooLarge:
+                return model
+        return run(model, attempt, np.inf)
+
+    def _out_of_depth(self, state: State, models: Callable[[], list[Model]]) -> bool:
         """Whether to give up on this precision or plan, for the sake of a stronger one."""
-        # The first preconditioner of a cold start vouches for nothing in any precision.
-        blind = np.isinf(self._read(self._preconditioner.slack)[0])
+        # The first preconditioner of a cold start is not reusable in any precision.
+        blind = not self._read(self._preconditioner.reusable)[0]
         blind &= self._read(state.rebuilds).max() > 1 and self._dtype == np.float32
         n_iter = self._read(state.n_iter).max()
+        if n_iter > _PATIENCE:
+            attempts = [self._attempt(model, np.float64) for model in models()]
+            if any(attempt and self._is_cheap(attempt) for attempt in attempts):
+                return True
         if not (blind or n_iter > _PATIENCE) or not self._stronger():
             return False
         hard = self._placed.allotment(self._dtype).plan(self._lanes, hard=True)
@@ -193,11 +255,23 @@ class Fitter:
         for dtype, hard in (np.float64, False), (self._dtype, True):
             with suppress(TooLarge):
                 plan = self._placed.allotment(dtype).plan(self._lanes, hard)
-                if dtype != self._dtype or (hard and plan != self._plan):
+                if dtype != self._dtype or (hard and not self._hardest and plan != self._plan):
                     return dtype, plan
         return None
 
     def _strengthen(self) -> bool:
         if stronger := self._stronger():
+            self._hardest = stronger[0] == self._dtype
             self._prepare(*stronger)
         return stronger is not None
+
+
+def _merged(models: list[Model], lanes: list[int], new: list[Model]) -> list[Model]:
+    """`models`, with the first of the `new` ones in these lanes."""
+    changed = dict(zip(lanes, new, strict=False))
+    return [changed.get(lane, model) for lane, model in enumerate(models)]
+
+
+def _showing(models: list[Model], lanes: list[int], report: Report) -> Report:
+    """`report`, for a run of some of the lanes."""
+    return lambda now: report(now._replace(models=lambda: _merged(models, lanes, now.models())))

@@ -47,7 +47,7 @@ class Placed:
             n_classes=K,
             stored=stored,
             penalty=penalty_kind(settings.l1_ratio, settings.group),
-            even=bool((data.penalty_factor == 1).all()),
+            even=bool(data.penalty_factor.min() == 1 == data.penalty_factor.max()),
             processor=processor(local[0]),
             devices=self.devices.count,
         )

@@ -12,11 +12,12 @@ from jsoftmax._design import Matrix
 from jsoftmax._host.compiler import compiled
 from jsoftmax._metrics import Metric
 from jsoftmax._objective import Objective
-from jsoftmax._solver import loop
+from jsoftmax._solver import loop, newton
 from jsoftmax._solver import problem as problems
-from jsoftmax._solver.plan import Plan
+from jsoftmax._solver.plan import NewtonPlan, Plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Coordinates, Problem, Terms
+from jsoftmax._solver.proof.corrected import Slopes
 from jsoftmax._solver.state import Limits, State, cold_theta, each_lane, new_state
 
 jax.tree_util.register_static(Metric)
@@ -58,12 +59,32 @@ def advance(
 
 
 @compiled
-def pulls(plan: Plan, problem: Problem, coordinates: Coordinates, theta: Array) -> Array:
-    """The size of the loss's gradient along each feature, over the weight of its penalty."""
+def start_newton(plan: NewtonPlan, problem: Problem, lam: Array, init: Array) -> newton.Newton:
+    """Begin Newton's method at `init`, which is in float64 and the original units."""
+    return newton.start(problem, lam, init)
+
+
+@compiled
+def advance_newton(
+    plan: NewtonPlan, problem: Problem, state: newton.Newton, limits: Limits, most: Array
+) -> tuple[newton.Newton, Array]:
+    """`newton.advance`, with the parameters in the original units."""
+    state = newton.advance(plan, problem, limits, state, most)
+    return state, newton.original(problem, state.point.theta.astype(jnp.float64))
+
+
+@compiled
+def pulls(
+    plan: Plan, problem: Problem, coordinates: Coordinates, theta: Array, distance: Array
+) -> Array:
+    """The size of the loss's gradient along each feature, over the weight of its penalty.
+
+    It is a bound for every dual point within this χ `distance` of the model's probabilities.
+    """
     theta = coordinates.from_original(theta).astype(problem.variance.dtype)
-    gradient = problem.objective.evaluate(theta, jnp.zeros((), theta.dtype))[1]
-    penalty = problem.objective.penalty
-    return jnp.where(penalty.l1 > 0, penalty.sizes(gradient).max(axis=0) / penalty.l1, 0)[:-1]
+    at, penalty = Slopes.at(problem, jnp.zeros((), theta.dtype), theta), problem.objective.penalty
+    most = abs(at.slope) + at.error + (distance + at.misplaced) * jnp.sqrt(at.squares)
+    return jnp.where(penalty.l1 > 0, penalty.sizes(most).max(axis=0) / penalty.l1, 0)[:-1]
 
 
 @compiled

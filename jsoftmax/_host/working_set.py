@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from jsoftmax._defaults import OBJECTIVE_FLOOR
 from jsoftmax._host.allotment import TooLarge
 from jsoftmax._host.fitter import Fitter, Progress, Report
 from jsoftmax._host.placement import Placed
@@ -13,6 +14,7 @@ from jsoftmax._model import Model, continued, stacked
 from jsoftmax._settings import Settings
 from jsoftmax._status import Status
 from jsoftmax._training import TrainingSet
+from jsoftmax.io import Schema
 
 _LEAST_FEATURES = 256
 _ROUGH_TOL = 1e-2  # while features are still coming in
@@ -36,7 +38,7 @@ class WorkingSetFitter(Fitter):
         theta = np.nan_to_num(self._cold(len(lams)) if init is None else init)
         left, d = max_iter or self._settings.max_iter, self._placed.shape.d
         histories, size, tol = [np.empty(0)] * len(lams), _LEAST_FEATURES, _ROUGH_TOL
-        urgency = self._urgency(lams, theta)
+        urgency = self._urgency(lams, theta, np.zeros(len(lams)))
 
         def widened(models: list[Model]) -> list[Model]:
             coef = np.zeros((len(lams), *theta[0, :, :-1].shape))
@@ -64,19 +66,25 @@ class WorkingSetFitter(Fitter):
             models = widened(found)
             histories, theta = [m.history for m in models], np.stack([*map(stacked, models)])
 
-            urgency = self._urgency(lams, theta)
+            # The proof of the narrow fit holds for all features, if its dual point respects theirs.
+            final = tol <= self._settings.tol or left <= 0
+            excess = [(m.gap or 0) * max(m.objective, OBJECTIVE_FLOOR) * final for m in models]
+            urgency = self._urgency(lams, theta, np.sqrt(excess))
             missing = (np.delete(urgency, chosen) > 1).sum()
-            if not missing and tol <= self._settings.tol:
-                return models
-            if left <= 0:
-                return [replace(model, status=Status.MAX_ITER) for model in models]
+            if missing and left <= 0:
+                return [_unfinished(model) for model in models]
+            if not missing and final:
+                return [_unfinished(m) if (m.gap or 0) > self._settings.tol and m.converged else m for m in models]
+            while final and size <= (urgency > 1).sum() < 4 * size:
+                size *= 2
+            size *= 2 if final and not any(model.n_iter for model in found) else 1
             tol = tol if missing > size / 16 else 0
 
-    def _urgency(self, lams: np.ndarray, theta: np.ndarray) -> np.ndarray:
+    def _urgency(self, lams: np.ndarray, theta: np.ndarray, distances: np.ndarray) -> np.ndarray:
         """Above one for a feature that should come in; infinite if it is in, or unpenalised."""
         with np.errstate(divide="ignore", invalid="ignore"):
             pulls = np.fmax.reduce(
-                [self.pulls(t) / lam for lam, t in zip(lams, theta, strict=True)]
+                [self.pulls(*at) / lam for lam, *at in zip(lams, theta, distances, strict=True)]
             )
         kept = theta[:, :, :-1].any(axis=(0, 1)) | (self._data.penalty_factor == 0)
         return np.where(kept, np.inf, np.nan_to_num(pulls))
@@ -88,10 +96,18 @@ class WorkingSetFitter(Fitter):
         if (spare := int(placed.spare(self._lanes) - copy)) < 1:
             return None
         settings = replace(self._settings, memory=spare)
-        data = replace(data, X=data.X[:, chosen], penalty_factor=data.penalty_factor[chosen])
+        names = data.schema.feature_names
+        schema = Schema(len(chosen), tuple(names[j] if names else str(j) for j in chosen))
+        factors = data.penalty_factor[chosen]
+        data = replace(data, X=data.X[:, chosen], penalty_factor=factors, schema=schema)
         try:
             narrow = Placed(data, settings, placed.lams)
             settings = replace(settings, tol=max(tol, settings.tol))
             return Fitter(data, settings, narrow, self._weights, self._lanes)
         except TooLarge:
             return None
+
+
+def _unfinished(model: Model) -> Model:
+    """With the only bound that needs no dual point: the objective is not negative."""
+    return replace(model, status=Status.MAX_ITER, gap=2 * model.objective / OBJECTIVE_FLOOR)

@@ -15,9 +15,6 @@ from jsoftmax._solver.centred import Centred
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.problem import Problem
 
-# The light one vouches for next to nothing, so a fit stops on the bound from strong convexity.
-LIGHT_SLACK = 1e12
-
 
 class Either(NamedTuple):
     """`P` is one of the two. `u` has rows enough for both."""

@@ -52,7 +52,7 @@ def full(
 ) -> tuple[Factored, Array]:
     """The whole Hessian, from `size` rows, with the most curved class held still.
 
-    Returns the preconditioner and the factor by which it may overstate the curvature.
+    Returns the preconditioner and whether rounding has left all of the curvature in sight.
     """
     objective, K, width = problem.objective, plan.n_classes, len(problem.mean_square)
     same = jnp.eye(K, dtype=error.dtype)[:, None, :, None]
@@ -62,8 +62,7 @@ def full(
     still = jnp.argmax(objective.total(objective.curvature(error)))
     moving = jnp.arange(K - 1) + (jnp.arange(K - 1) >= still)
     factor, lost = whiten(hessian[moving][:, :, moving].reshape((K - 1) * width, -1))
-    slack = _slack(lost, lam * objective.penalty.convexity)
-    return Factored(same[moving, 0, :, 0], factor[None]), slack
+    return Factored(same[moving, 0, :, 0], factor[None]), _resolved(lost)
 
 
 def blocks(
@@ -74,7 +73,7 @@ def blocks(
     If the classes are `alike`, as at a cold start, one block serves all directions.
     """
     convexity = lam * problem.objective.penalty.convexity
-    directions, curvatures, coupling = _directions(plan, problem, error, convexity)
+    directions, curvatures = _directions(plan, problem, error)
     # That one block is for the way ahead, on which the curvature falls several times over.
     curvatures = jnp.where(alike, sum_classes(curvatures) / (8 * len(curvatures)), curvatures)
     lengths = (directions**2).sum(axis=1) - directions.sum(axis=1) ** 2 / plan.n_classes
@@ -89,31 +88,27 @@ def blocks(
     built = jnp.where(alike, 1, plan.form.rank)
     factors, lost = lax.fori_loop(0, built, build, (old.factors, jnp.zeros_like(lam)))
     factors = lax.fori_loop(built, plan.form.rank, lambda i, f: f.at[i].set(f[0]), factors)
-    slack = jnp.where(alike, jnp.inf, coupling * _slack(lost, convexity))
-    return Factored(directions, factors), slack
+    return Factored(directions, factors), ~alike & _resolved(lost)
 
 
-def _directions(
-    plan: Plan, problem: Problem, error: Array, lam: Array
-) -> tuple[Array, Array, Array]:
-    """Directions among the classes, each row's curvature along them, and what they miss.
+def _directions(plan: Plan, problem: Problem, error: Array) -> tuple[Array, Array]:
+    """Directions among the classes, and each row's curvature along them.
 
     There is one for each class. But a cluster of classes that are confused only with each other
     can move together almost for free, which no single class's block can see. The lowest
-    eigenvectors of the confusion graph's Laplacian add those moves, and the next eigenvalue tells
-    how far the curvature may still be overstated.
+    eigenvectors of the confusion graph's Laplacian add those moves.
     """
     K, weights = plan.n_classes, problem.objective.weights
     identity = jnp.eye(K, dtype=error.dtype)
     curvature = problem.objective.curvature(error)
     if K == 2:
-        return identity[:1], curvature[:1], jnp.ones((), error.dtype)
+        return identity[:1], curvature[:1]
 
     proba = problem.objective.proba(error)
     edges = plan.layout.total(matmul(proba * weights, proba.T)) * (1 - identity)
     root = jnp.sqrt(edges.sum(axis=1) + DAMPING)
     constant = jnp.outer(root, root) / (root**2).sum()  # sent to the top of the spectrum
-    values, vectors = jnp.linalg.eigh(identity - edges / jnp.outer(root, root) + 2 * constant)
+    _, vectors = jnp.linalg.eigh(identity - edges / jnp.outer(root, root) + 2 * constant)
     extra = plan.form.rank - K
     clusters = vectors[:, :extra].T / root
     clusters /= jnp.linalg.norm(clusters, axis=1, keepdims=True)
@@ -125,14 +120,9 @@ def _directions(
     spread = matmul(clusters**2, targets) - own**2 if problem.objective.y.ndim == 2 else 0
     variance = weights * (spread + matmul(clusters**2, error) - 2 * own * mean - mean**2)
     variance = jnp.maximum(variance, 0) + 100 * eps * matmul(clusters**2, curvature)
-    # The floor under that variance, which keeps rounding from steering, may overstate too.
-    trace = problem.objective.total(curvature * problem.square_norms).max()
-    floor = 100 * eps / jnp.fmax(jnp.maximum(values[0] - 10 * eps, lam / trace), eps**2)
-    coupling = (1 + floor) / jnp.clip(values[extra], eps, 1)
-    return jnp.vstack([identity, clusters]), jnp.vstack([curvature, variance]), coupling
+    return jnp.vstack([identity, clusters]), jnp.vstack([curvature, variance])
 
 
-def _slack(lost: Array, lam: Array) -> Array:
-    # Without a penalty, what float64 loses is a repeated column, which holds nothing to gain.
-    harmless = (lost < 0.5) | ((lam == 0) & (lost.dtype == jnp.float64))
-    return jnp.where(harmless, 1, jnp.inf).astype(lost.dtype)
+def _resolved(lost: Array) -> Array:
+    """float64 counts as enough, since there is nothing better to turn to."""
+    return (lost < 0.5) | (lost.dtype == jnp.float64)

@@ -27,7 +27,7 @@ class Form(NamedTuple):
 def choose_form(shape: Shape, hard: bool, allowance: int) -> Form:
     """The quickest of at most `allowance` numbers or, if `hard`, the strongest."""
     n, d, K, stored = shape.n * shape.devices, shape.d, shape.n_classes, shape.stored
-    smooth, width, step = shape.penalty == "l2", d + 1, _step_cost(shape)
+    smooth, width, step = shape.penalty == "l2", d + 1, step_cost(shape)
 
     size = K * width
     uses = 40 if smooth else 600  # a proximal step multiplies by the curvature dozens of times
@@ -60,14 +60,14 @@ def choose_form(shape: Shape, hard: bool, allowance: int) -> Form:
 
 def light_steps(shape: Shape, form: Form) -> int:
     """How many iterations with a diagonal cost what a fit with `form` does; 0 if too few to try."""
-    step = _step_cost(shape)
+    step = step_cost(shape)
     refresh = form.refresh_cost / step * (2 if step < _CACHED_STEP else 1)
     if form.kind == "spectral" and form.rank < shape.d:  # it saves fewer iterations
         return round(40 + refresh)
     return round(12 + 0.9 * refresh) if refresh >= 10 else 0
 
 
-def _step_cost(shape: Shape) -> float:
+def step_cost(shape: Shape) -> float:
     """Few classes leave the products bound by memory. The other terms are the work on the logits,
     on the history, and the fixed cost of a step."""
     n, d, K, stored = shape[:4]

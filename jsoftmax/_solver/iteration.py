@@ -1,29 +1,36 @@
-"""One step, and the choice of what to do next."""
+"""One step, or one try of the proof, and the choice of what to do next.
+
+Estimates decide when the proof is tried and when the preconditioner is rebuilt. They end no fit.
+"""
 
 from __future__ import annotations
 
 import jax.numpy as jnp
 from jax import Array
 
-from jsoftmax._solver.gap import estimate_gap, relative, rounding_gap, separated
-from jsoftmax._solver.line_search import Evaluate
+from jsoftmax._defaults import OBJECTIVE_FLOOR
+from jsoftmax._solver.line_search import Evaluate, Point
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Problem
+from jsoftmax._solver.proof.duality import Doubt, conjugate_gap
+from jsoftmax._solver.proof.plain import plain_bound
 from jsoftmax._solver.state import (
     DESCENDING,
     MOST_STEPS,
     STALE,
-    UNCONFIRMED,
+    UNPROVEN,
     Limits,
     State,
+    first_status,
     method,
 )
 from jsoftmax._status import Status
 
 _DRIFT = 0.15  # a preconditioner is not worth rebuilding for less
 _LIGHT_PATIENCE = 8
-_MOST_STRIKES = 3
+_SETTLED = 0.01  # a fit seems done once its next step would gain this share of the target
+_STEPS_PER_DECADE = 2  # by which the plain bound usually falls at the end
 
 
 def iterate(
@@ -35,66 +42,84 @@ def iterate(
     at: Evaluate,
     state: State,
 ) -> State:
-    """Take a step, usually with one pass over `X`, and set the phase that should follow.
-
-    A lane that is new or seems done stays where it is, and is judged on the new evaluation.
-    """
-    moving, new = state.status == DESCENDING, jnp.isinf(state.point.value)
+    """Take a step, usually with one pass over `X`. A new lane is evaluated where it stands."""
+    moving = jnp.isfinite(state.point.value)
     memory, point, gain, next_gain = method(plan).step(
         at, problem.objective.penalty, state.lam, pre.matrix, state.memory, state.point, moving
     )
     n_iter, age = state.n_iter + moving, state.age + moving
-    seen = pre.see(problem, point)
-    slack = pre.slack_at(seen, state.lam)
-    effort = n_iter + 8 * jnp.maximum(state.rebuilds - 4, 0)
-    gap = estimate_gap(problem, state.lam, point, next_gain, slack, effort)
-    gap = jnp.where(new, jnp.inf, gap + jnp.where(moving, 0, rounding_gap(seen, point)))
-    reached, spent = gap <= limits.target, n_iter >= limits.max_iter
-    strikes = state.strikes + ~(moving | new | (gap < state.best / 2))
+    scale = jnp.maximum(point.value, OBJECTIVE_FLOOR)
+    ahead = jnp.where(moving, next_gain / scale, jnp.inf)
+    forecast = _forecast(problem, state.lam, point) / scale
+    provable = ~problem.unpenalised(state.lam)[:-1].any()
+    settled = ahead <= _SETTLED * limits.target
+    stuck = moving & ~(gain / scale > jnp.finfo(gain.dtype).eps ** 1.75)
+    near = (forecast * state.optimism <= limits.target) & (provable | settled)
+    # Early in a long way to go, see whether that way is open and worth taking.
+    near |= settled & (state.failures == 0) & (forecast > 100 * limits.target)
 
-    # After a confirmation that failed, go on well past the point that was not good enough.
-    near = gap * 10**strikes <= limits.target
-    stuck = ~(relative(gain, point) > jnp.finfo(gain.dtype).eps ** 1.75)
     # Rebuild once this preconditioner has had its turn, if the iterations that lie ahead at the
     # present rate would cost more than a new one.
     usual = plan.form.refresh_cost / (plan.form.step_cost * (1 + (lanes - 1) / 2))
     patience = jnp.where(pre.is_light, _LIGHT_PATIENCE, usual).astype(gain.dtype)
     first_gain = jnp.where(age == 1, gain, state.first_gain)
     rate = jnp.log(first_gain / gain) / age.astype(gain.dtype)
-    slow = jnp.log(gap / limits.target) > (patience + 4) * rate
-    moved = (pre.drift(seen) > _DRIFT) | (slack > 100 * pre.slack)
-    stale = (age >= jnp.maximum(2, 0.7 * patience - 0.5)) & slow & moved
+    to_go = jnp.clip(forecast, ahead, ahead / _SETTLED)
+    slow = jnp.log(to_go / limits.target) > (patience + 4) * rate
+    stale = (age >= jnp.maximum(2, 0.7 * patience - 0.5)) & slow
+    stale &= (pre.drift(problem, point, stale) > _DRIFT) | (pre.lam > 100 * state.lam)
     stale |= age >= 4 * patience + 20 + n_iter // 2
     stale |= pre.is_light & (n_iter >= 2 * plan.light_steps)
 
-    checksum = point.value + next_gain + problem.objective.total(problem.leverage)
     verdicts = {
-        UNCONFIRMED: moving & (near | stuck | spent),
-        DESCENDING: (moving & ~stale) | (new & jnp.isfinite(pre.slack + checksum)),
-        Status.INVALID: ~moving & ~jnp.isfinite(checksum),
-        STALE: moving | new,
-        Status.SEPARABLE: (state.lam == 0) & separated(seen, point, limits.target),
-        Status.CONVERGED: reached & (limits.tol >= limits.target),
-        Status.PRECISION: reached | (strikes >= _MOST_STRIKES),
-        Status.MAX_ITER: spent,
+        Status.INVALID: ~moving & ~jnp.isfinite(point.value + problem.mean_square.sum()),
+        UNPROVEN: near | stuck | (n_iter >= limits.max_iter),
+        STALE: jnp.where(moving, stale, ~pre.reusable),
     }
     return state._replace(
         point=point,
         memory=memory._replace(gamma=jnp.where(moving, memory.gamma, state.memory.gamma)),
-        status=_first_verdict(verdicts, STALE),
-        gap=gap,
+        status=first_status(verdicts, DESCENDING),
+        ahead=ahead,
+        forecast=forecast,
+        stuck=stuck,
         values=state.values.at[(n_iter - 1) % MOST_STEPS].set(point.value),
         n_iter=n_iter,
         age=age,
         first_gain=first_gain,
-        strikes=strikes,
-        best=jnp.where(moving, state.best, jnp.minimum(gap, state.best)),
     )
 
 
-def _first_verdict(verdicts: dict[int, Array], otherwise: int) -> Array:
-    """The first status whose condition holds."""
-    status = jnp.int32(otherwise)
-    for code, holds in reversed(verdicts.items()):
-        status = jnp.where(holds, int(code), status)
-    return status
+def judge(plan: Plan, problem: Problem, limits: Limits, pre: Preconditioner, state: State) -> State:
+    """Try the plain proof. `PRECISION` hands the fit on, to Newton's method or to float64."""
+    value, gap, floor = plain_bound(problem, state.lam, state.point.theta)
+    provable = ~problem.unpenalised(state.lam)[:-1].any()
+    reached, settled = (gap <= limits.target) & provable, state.ahead <= _SETTLED * limits.target
+    steps_to_go = _STEPS_PER_DECADE * jnp.log10(gap / limits.target)
+    blocked = ~provable | ~(floor <= limits.target / 2) | (steps_to_go > plan.newton_steps)
+    stalled = (state.failures > 1) & ~(gap < state.gap / 2)
+    verdicts = {
+        Status.INVALID: ~jnp.isfinite(value),
+        Status.CONVERGED: reached & (limits.tol >= limits.target),
+        Status.PRECISION: reached | (settled & blocked) | stalled,
+        Status.MAX_ITER: state.n_iter >= limits.max_iter,
+        STALE: state.stuck | ((state.n_iter == 0) & ~pre.reusable),
+    }
+    return state._replace(
+        point=state.point._replace(value=value),
+        status=first_status(verdicts, DESCENDING),
+        gap=gap,
+        optimism=jnp.clip(2 * gap / state.forecast, 1, 100 * state.optimism),
+        failures=state.failures + 1,
+    )
+
+
+def _forecast(problem: Problem, lam: Array, point: Point) -> Array:
+    """About what the plain proof would find for `f − f*`, were no feature unpenalised."""
+    penalty, among = problem.objective.penalty, ~problem.unpenalised(lam)
+    slope = point.gradient - lam * penalty.l2 * point.theta
+    # The intercepts' step moves the rest of the gradient by about its slope times a row's length.
+    drift = abs(point.gradient[:, -1:]) * jnp.sqrt(problem.mean_square)
+    jointly = jnp.sqrt(jnp.where(among, drift**2 / (lam * penalty.l2), 0).sum())
+    excess = conjugate_gap(penalty, lam, point.theta, point.value, slope, Doubt(drift, jointly), among)
+    return jnp.fmin(excess, point.value)

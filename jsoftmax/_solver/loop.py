@@ -2,9 +2,9 @@
 
 A fit passes through three phases until it ends with a `Status`:
 
-    STALE ──refresh──▶ DESCENDING ──step──▶ UNCONFIRMED ──step of length zero──▶ CONVERGED
-      ▲                    │                     │
-      └────────────────────┴─────────────────────┘
+    STALE ──refresh──▶ DESCENDING ──step──▶ UNPROVEN ──proof──▶ CONVERGED
+      ▲                  ▲    │                │
+      └──────────────────┴────┴────────────────┘
 
 No `cond` that depends on the lane sees `X`: under `vmap` it would be copied for every lane.
 """
@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jsoftmax._solver.iteration import iterate
+from jsoftmax._solver.iteration import iterate, judge
 from jsoftmax._solver.line_search import Point
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.preconditioner import Preconditioner
@@ -24,7 +24,7 @@ from jsoftmax._solver.state import (
     DESCENDING,
     FINISHED,
     STALE,
-    UNCONFIRMED,
+    UNPROVEN,
     Limits,
     State,
     each_lane,
@@ -49,7 +49,14 @@ def advance(
             (state, pre),
         )
         left, state = _descend(plan, problem, limits, state, pre, left)
+        state = lax.while_loop(lambda state: next_phase(state.status) == UNPROVEN, prove, state)
         return state, pre, left
+
+    def prove(state: State) -> State:
+        def one(state: State) -> State:
+            return select(state.status < 0, judge(plan, problem, limits, pre, state), state)
+
+        return each_lane(one, state.lam)(state)
 
     def running(carry: Carry) -> Array:
         return (next_phase(carry[0].status) != FINISHED) & (carry[2] > 0)
@@ -62,7 +69,7 @@ def _refresh(
 ) -> tuple[State, Preconditioner]:
     """Rebuild the preconditioner, at the middle one of the lanes that need it."""
     # Steps far shorter than the last preconditioner foresaw mean that its sample missed something.
-    missed = (state.memory.gamma < 0.02) | (state.strikes > 0)
+    missed = (state.memory.gamma < 0.02) | state.stuck
     rebuilds = jnp.where(missed, state.rebuilds + 3, state.rebuilds)
     going = (state.status == STALE) | (state.status == DESCENDING)
     lam, point = state.lam, state.point
@@ -70,7 +77,7 @@ def _refresh(
         rank = jnp.cumsum(going)
         lane = jnp.argmax(2 * rank > rank[-1])
         lam, point = jax.tree.map(lambda lanes: lanes[lane], (lam, point))
-    easy = ((state.n_iter < 2 * plan.light_steps) & (state.strikes == 0)).all()
+    easy = ((state.n_iter < 2 * plan.light_steps) & ~state.stuck).all()
     new = old.rebuilt(plan, problem, point, lam, rebuilds.max(), easy)
     empty = each_lane(lambda gradient: method(plan).empty_memory(new.matrix, gradient), state.lam)
     state = state._replace(
@@ -85,31 +92,19 @@ def _refresh(
 def _descend(
     plan: Plan, problem: Problem, limits: Limits, state: State, pre: Preconditioner, left: Array
 ) -> tuple[Array, State]:
-    """Use up steps while a lane has not ended and none needs a refresh."""
-    objective, quick = problem.objective, problem.with_design(layout=plan.layout).objective
+    """Use up steps while a lane is descending and none needs a refresh."""
+    objective, lanes = problem.with_design(layout=plan.layout).objective, state.lam.size
 
-    def turn(carry: tuple[Array, State]) -> tuple[Array, State]:
-        left, state = carry
-        lanes, confirming = state.lam.size, (state.status == UNCONFIRMED).any()
+    def one(state: State) -> State:
+        def at(theta: Array) -> Point:
+            value, gradient, error = objective.evaluate(theta, state.lam)
+            return Point(theta, value, gradient, None if plan.watch else error)
 
-        def one(state: State) -> State:
-            def at(theta: Array) -> Point:
-                if plan.layout.quick:
-                    found = lax.cond(
-                        confirming, objective.evaluate, quick.evaluate, theta, state.lam
-                    )
-                else:
-                    found = objective.evaluate(theta, state.lam)
-                value, gradient, error = found
-                return Point(theta, value, gradient, None if plan.watch else error)
+        new = iterate(plan, problem, limits, pre, lanes, at, state)
+        return new if lanes == 1 else select(state.status == DESCENDING, new, state)
 
-            new = iterate(plan, problem, limits, pre, lanes, at, state)
-            return new if lanes == 1 else select(state.status < 0, new, state)
-
-        return left - 1, each_lane(one, state.lam)(state)
-
-    def going(carry: tuple[Array, State]) -> Array:
-        phase = next_phase(carry[1].status)
-        return (carry[0] > 0) & (phase != STALE) & (phase != FINISHED)
-
-    return lax.while_loop(going, turn, (left, state))
+    return lax.while_loop(
+        lambda carry: (carry[0] > 0) & (next_phase(carry[1].status) == DESCENDING),
+        lambda carry: (carry[0] - 1, each_lane(one, state.lam)(carry[1])),
+        (left, state),
+    )

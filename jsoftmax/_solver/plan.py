@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import NamedTuple
 
 from jsoftmax._design import Layout
 from jsoftmax._penalty import Kind
-from jsoftmax._solver.form import Form, choose_form, light_steps
+from jsoftmax._solver.form import Form, choose_form, light_steps, step_cost
 from jsoftmax._solver.shape import Shape
 
 MOST_ALLOWANCE = 2**27
+MOST_NEWTON_PARAMETERS = 8192
+_CHEAP_NEWTON_PARAMETERS = 512
+_ROWS_PER_PARAMETER = 3
+_STEPS_PER_COMPILATION = 10  # worth taking in every call, to spare the first a second program
 _MOST_SPAN_ROWS = 2048
 _CHEAP_SPAN_ROWS = 256
 _CACHED_ELEMENTS = 2**22  # what a CPU keeps near between the two products
@@ -28,6 +33,17 @@ class Plan(NamedTuple):
     light_steps: int  # that a diagonal may take in its place; 0 to have none
     pool: int  # each device's rows that a preconditioner is built from
     watch: int  # those on which it is watched; 0 if every row's error is kept
+    newton_steps: float  # iterations that are better spent than a try of the corrected proof
+
+
+class NewtonPlan(NamedTuple):
+    """The static choices behind one compiled Newton's method."""
+
+    columns: int  # of each class that take part
+    unpenalised: bool  # a feature may be
+    sample: int  # each device's rows in the first try of the proof
+    chunk: int  # rows written out at a time
+    cost: float  # of a turn on all rows, in the units of `Form`
 
 
 @functools.lru_cache(1024)
@@ -39,19 +55,52 @@ def make_plan(shape: Shape, hard: bool = False, allowance: int = MOST_ALLOWANCE)
     n, d, K = shape[:3]
     in_span = (
         shape.rotatable
+        and shape.span
         and n <= (_MOST_SPAN_ROWS if hard else min(_CHEAP_SPAN_ROWS, d / 8))
         and 1.25 * n < d <= allowance / n
         and not (shape.whole or shape.streamed or shape.devices > 1)
     )
     shape = shape._replace(d=n) if in_span else shape
     form = choose_form(shape, hard, allowance)
+    newton_steps = _newton_steps(shape._replace(d=d), form)
     if shape.stored is not None or shape.whole:
-        return Plan(K, shape.penalty, in_span, Layout(n, shape.devices), form, 0, n, 0)
+        return Plan(K, shape.penalty, in_span, Layout(n, shape.devices), form, 0, n, 0, newton_steps)
     light = light_steps(shape, form) if shape.rotatable and not hard else 0
     pool, watch = _stand_ins(shape, form, hard, allowance)
-    return Plan(
-        K, shape.penalty, in_span, _layout(shape, watch, allowance), form, light, pool, watch
-    )
+    layout = _layout(shape, watch, allowance)
+    return Plan(K, shape.penalty, in_span, layout, form, light, pool, watch, newton_steps)
+
+
+def newton_plan(
+    shape: Shape, wanted: int, unpenalised: bool, allowance: int = MOST_ALLOWANCE
+) -> NewtonPlan | None:
+    """The plan for at least `wanted` columns of each class, or as many as may be; None for none.
+
+    Few sizes are used, so that few programs are compiled. `allowance` bounds each large array.
+    """
+    n, width, K = shape.n, shape.d + 1, shape.n_classes
+    most = min(width, min(MOST_NEWTON_PARAMETERS, math.isqrt(allowance)) // K)
+    if most < 1:
+        return None
+    step = 1 << max(3, (wanted - 1).bit_length() - 2)
+    columns = min(most, -(-wanted // step) * step)
+    columns = most if K * most <= _CHEAP_NEWTON_PARAMETERS or 1.25 * columns > most else columns
+    size = K * columns
+    per_row = size * (size + 4 * columns + 1500) + 4 * K * width + 300 * width
+    sample = max(_ROWS_PER_PARAMETER * size, int(step_cost(shape) / per_row), 1024) // shape.devices
+    sample = n if 2 * sample > n else max(sample, 64)
+    chunks = -(-sample // max(16, min(1024, allowance // (size + width))))
+    cost = n * per_row + 3 * size**3 + 6 * step_cost(shape)
+    return NewtonPlan(columns, unpenalised, sample, -(-sample // chunks), cost)
+
+
+def _newton_steps(shape: Shape, form: Form) -> float:
+    plan = newton_plan(shape, shape.d + 1, False)
+    if plan is None or plan.columns <= shape.d:
+        return math.inf
+    cube = 3 * (plan.columns * shape.n_classes) ** 3
+    cost = cube + (plan.cost - cube) * plan.sample / shape.n
+    return _STEPS_PER_COMPILATION + round(cost / form.step_cost)
 
 
 def _layout(shape: Shape, watch: int, allowance: int) -> Layout:

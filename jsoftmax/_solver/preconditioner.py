@@ -1,4 +1,4 @@
-"""What the steps know of the curvature, and how far it can be trusted."""
+"""What the steps know of the curvature."""
 
 from __future__ import annotations
 
@@ -8,20 +8,18 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jsoftmax._solver.centred import Centred, Centres
 from jsoftmax._solver.diagonal import diagonal
-from jsoftmax._solver.either import LIGHT_SLACK, Either, light_will_do
+from jsoftmax._solver.either import Either, light_will_do
 from jsoftmax._solver.factored import Factored, blocks, full
 from jsoftmax._solver.hessian import Hessian
 from jsoftmax._solver.line_search import Point
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.problem import Problem
-from jsoftmax._solver.spectral import ROUGH_SLACK, spectral
+from jsoftmax._solver.spectral import spectral
 from jsoftmax._solver.stand_ins import Seen, stand_ins, thinned
-
-_KINK_SLACK = 30.0  # the model of a proximal step is minimised only roughly
 
 
 class Preconditioner(NamedTuple):
@@ -31,11 +29,11 @@ class Preconditioner(NamedTuple):
     watched: Problem | None  # rows that stand in for all, unless the plan keeps every row's error
     curvature: Float[Array, "K n"]  # of each of those rows at that point
     lam: Float[Array, ""]
-    slack: Float[Array, ""]  # the factor by which it may overstate the curvature there
+    reusable: Bool[Array, ""]  # it is more than a first guess, and rounding has hidden nothing
 
     @classmethod
     def blank(cls, plan: Plan, problem: Problem) -> Preconditioner:
-        """A placeholder of the right shape that vouches for nothing."""
+        """A placeholder of the right shape."""
         dtype, width = problem.leverage.dtype, len(problem.variance)
         matrix: Any = Centred.blank(plan.n_classes, width, plan.form.rank, dtype)
         if plan.penalty != "l2":
@@ -53,7 +51,7 @@ class Preconditioner(NamedTuple):
             watched,
             curvature=jnp.zeros((plan.n_classes, plan.watch or len(problem.leverage)), dtype),
             lam=jnp.zeros((), dtype),
-            slack=jnp.full((), jnp.inf, dtype),
+            reusable=jnp.bool_(False),
         )
 
     @property
@@ -72,15 +70,15 @@ class Preconditioner(NamedTuple):
         if isinstance(self.matrix, Either):
             light = self.is_light & easy & light_will_do(plan, problem, lam)
             # A loop of one turn or none, since a `cond` would copy the old matrix.
-            _, strong, slack = lax.while_loop(
+            _, strong, reusable = lax.while_loop(
                 lambda carry: carry[0],
                 lambda carry: (~carry[0], *build(carry[1])),
-                (~light, self.matrix.strong, jnp.full_like(lam, LIGHT_SLACK)),
+                (~light, self.matrix.strong, jnp.bool_(True)),
             )
             matrix = Either(light, diagonal(pool, own, lam), strong)
         else:
-            matrix, slack = build(self.matrix)
-        new = Preconditioner(matrix, watched, self.curvature, lam, slack)
+            matrix, reusable = build(self.matrix)
+        new = Preconditioner(matrix, watched, self.curvature, lam, reusable)
         return new._replace(curvature=new.see(problem, point).curvature)
 
     def see(self, problem: Problem, point: Point) -> Seen:
@@ -90,36 +88,28 @@ class Preconditioner(NamedTuple):
         assert point.error is not None
         return Seen(problem, point.error)
 
-    def drift(self, seen: Seen) -> Float[Array, ""]:
-        """The share of the rows' curvature that has moved since this was built."""
-        total, curvature = seen.problem.objective.total, seen.curvature
-        return total(abs(curvature - self.curvature)).sum() / total(curvature).sum()
+    def drift(self, problem: Problem, point: Point, wanted: Array) -> Float[Array, ""]:
+        """The share of the rows' curvature that has moved since this was built, if `wanted`."""
 
-    def slack_at(self, seen: Seen, lam: Array) -> Float[Array, ""]:
-        """The factor by which this may overstate the curvature at another point and λ.
+        def measure(_: tuple[Array, Array]) -> tuple[Array, Array]:
+            seen = self.see(problem, point)
+            total, curvature = seen.problem.objective.total, seen.curvature
+            moved = total(abs(curvature - self.curvature)).sum() / total(curvature).sum()
+            return jnp.bool_(False), moved
 
-        Rows that kept a third of their curvature cost a constant, which the stopping rule allows
-        for. What the others lost may all lie in one direction, where only λ is left.
-        """
-        if isinstance(self.matrix, Hessian):  # it holds no λ, and its slack is wide already
-            return self.slack * (1 + 100 * self.drift(seen))
-        objective, norms = seen.problem.objective, seen.problem.square_norms
-        lost = objective.total(jnp.maximum(self.curvature - 3 * seen.curvature, 0) * norms).max()
-        hidden = jnp.where(lost > 0, lost / (lam * objective.penalty.convexity), 0)
-        return self.slack * (jnp.fmax(self.lam / lam, 1) + hidden)
+        return lax.while_loop(lambda carry: carry[0], measure, (wanted, 0 * self.lam))[1]
 
 
 def _strong(
     plan: Plan, pool: Seen, centres: Centres, lam: Array, rebuilds: Array, old: Any
 ) -> tuple[Any, Array]:
-    """The plan's matrix and its slack. A fit that keeps asking gets ever larger samples."""
+    """The plan's matrix, and whether it is reusable. A fit that keeps asking gets more rows."""
     (problem, error), form = pool, plan.form
     size = form.sample * 2 ** jnp.clip(rebuilds - 3, 0, 12).astype(lam.dtype)
-    slack = jnp.full_like(lam, ROUGH_SLACK if form.kind == "diagonal" else _KINK_SLACK)
     if plan.penalty != "l2":
-        return old.rebuilt(plan, pool, centres, size), slack
+        return old.rebuilt(plan, pool, centres, size), jnp.bool_(True)
     if form.kind == "diagonal":
-        return diagonal(pool, centres, lam), slack
+        return diagonal(pool, centres, lam), jnp.bool_(True)
     if form.kind == "spectral":
         return spectral(plan, pool, centres, lam)
     if form.kind == "full":

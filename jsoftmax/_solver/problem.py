@@ -36,9 +36,27 @@ class Problem(NamedTuple):
     objective: Objective
     variance: Float[Array, " d+1"]  # of each feature; for the column of ones, its scale
     mean_square: Float[Array, " d+1"]
-    square_norms: Float[Array, " n"]  # of each row, to within a factor of two
+    square_norms: Float[Array, " n"]  # of each row, by `Penalty.lightness`; see `prepare`
     leverage: Float[Array, " n"]  # about 1 for most rows, and high for one with a rare feature
     shares: Float[Array, " K"]  # of each class in the weight
+    distortion: Float[Array, ""]  # of the rows by their rotation, over their lengths
+
+    @property
+    def absent(self) -> Bool[Array, " K"]:
+        """The classes without rows, if an intercept can take all probability from them."""
+        return (self.shares == 0) & (self.objective.design.scale[-1] > 0)
+
+    def unpenalised(self, lam: Array) -> Bool[Array, " d+1"]:
+        """Of the columns that are on."""
+        penalty = self.objective.penalty
+        return (lam * (penalty.l2 + penalty.l1) == 0) & (self.objective.design.scale > 0)
+
+    def uncentred(self) -> Problem:
+        """The same without the shift."""
+        design = self.objective.design
+        shift = jnp.pad(design.shift, (0, 1)) * design.scale
+        moved = self._replace(mean_square=self.mean_square + shift**2)
+        return moved.with_design(shift=jnp.zeros_like(design.shift))
 
     def with_design(self, **changes: object) -> Problem:
         design = self.objective.design._replace(**changes)  # type: ignore[arg-type]
@@ -89,7 +107,9 @@ def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates]:
     penalty = Penalty.of(terms.factors, terms.l1_ratio, plan.penalty)
     coordinates = Coordinates(design._replace(X=None), penalty.centred(plan.n_classes), None)
 
+    distortion = jnp.zeros_like(ones[0])
     if plan.in_span:
+        distortion += jnp.finfo(ones.dtype).eps * len(ones) ** 0.5
         rows = design.rows(jnp.arange(len(weights)))[:, :-1]
         span = jnp.linalg.qr(jnp.where(weights > 0, rows.T, 0))[0]
         design = Design.plain(matmul(rows, span))
@@ -102,10 +122,12 @@ def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates]:
     varying = (variance > 0).sum(dtype=weights.dtype)
     rarity = jnp.where(variance > 0, 1 / (variance * varying), 0)
     off_centre = (mean - design.shift) ** 2 * squares
+    # Without an intercept, a row's square length is at most twice these two parts of it.
+    lightness = penalty.lightness[:-1]
 
     def measure(block: Objective) -> tuple[Array, Array]:
         shares = matmul(block.targets(plan.n_classes), block.weights)
-        return shares, block.design.X.square_times(jnp.stack([squares, rarity]), mean)
+        return shares, block.design.X.square_times(jnp.stack([squares * lightness, rarity]), mean)
 
     shares, norms = objective.fold(measure, squares=True)
     norms = jnp.where(weights > 0, norms, 0)
@@ -113,8 +135,9 @@ def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates]:
         objective,
         variance=jnp.concatenate([variance * squares, intercept]),
         mean_square=jnp.concatenate([variance * squares + off_centre, intercept]),
-        square_norms=norms[0] + off_centre.sum(),
+        square_norms=norms[0] + (off_centre * lightness).sum(),
         leverage=norms[1] + 0.1,
         shares=shares,
+        distortion=distortion,
     )
     return problem, coordinates

@@ -46,7 +46,7 @@ def step(
     start: Point,
     moving: Array,
 ) -> tuple[Memory, Point, Array, Array]:
-    """Take one step. Returns the new memory and point, its gain, and a bound on the next gain."""
+    """Take one step. Returns the new memory and point, its gain, and a guess at the next gain."""
     best = _minimise_model(penalty, lam, hessian, jnp.where(moving, memory.updates, 0), start)
     point, length, gain = backtrack(at, penalty, lam, start, best.step, best.gain, moving)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jsoftmax._design import matmul
 from jsoftmax._objective import sum_classes
@@ -15,6 +15,7 @@ from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.problem import DAMPING, Problem
 
 _CHUNK = 1024
+_GOLDEN_32 = 2654435769  # 2³² over the golden ratio: its multiples spread evenly
 _FEW_ROWS = 1024  # taking them all is quicker than drawing some, and compiles faster
 
 
@@ -46,6 +47,11 @@ class Sample(NamedTuple):
         index = jnp.minimum(jnp.searchsorted(self.ends, points), len(self.ends) - 1)
         chance = self.chance[index]
         return index, jnp.where((points < self.ends[-1]) & (chance > 0), 1 / chance, 0)
+
+    def mask(self) -> Bool[Array, " n"]:
+        """Each row drawn or not by its own chance, in a sample of about the same size."""
+        places = jnp.arange(len(self.chance), dtype=jnp.uint32) * jnp.uint32(_GOLDEN_32)
+        return (self.chance >= 1) | (places.astype(self.chance.dtype) < self.chance * 2.0**32)
 
     def gram(self, rows: Callable[[Array], Array], width: int, usual_size: int) -> Array:
         """An estimate of `RᵀR`, where `rows(index)` gives some rows of the matrix `R`."""

@@ -23,6 +23,7 @@ class Shape(NamedTuple):
     devices: int = 1
     streamed: bool = False
     working_type: bool = True  # `X` needs no widening
+    span: bool = True  # the rows may be rotated into their span
     whole: bool = False  # work on all rows at once, in the given columns
 
     @property

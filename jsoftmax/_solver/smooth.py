@@ -33,7 +33,7 @@ def step(
     start: Point,
     moving: Array,
 ) -> tuple[lbfgs.Memory, Point, Array, Array]:
-    """Take one step. Returns the new memory and point, its gain, and a bound on the next gain."""
+    """Take one step. Returns the new memory and point, its gain, and a guess at the next gain."""
     # Where the preconditioner is far out, a steep wall may stand just beyond any trial.
     bold = memory.gamma > 0.05
 

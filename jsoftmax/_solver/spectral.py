@@ -13,15 +13,13 @@ from jsoftmax._solver.problem import DAMPING
 from jsoftmax._solver.sampling import Sample
 from jsoftmax._solver.stand_ins import Seen
 
-# Each class has its own rows, and so its own flat directions, that a rough estimate cannot see.
-ROUGH_SLACK = 300.0
 _GOLDEN = 0.618034  # its multiples spread evenly between whole numbers
 
 
 def spectral(plan: Plan, seen: Seen, centres: Centres, lam: Array) -> tuple[Centred, Array]:
     """The leading eigenvectors of the spread that the classes share, from a sample of rows.
 
-    Returns the preconditioner and the factor by which it may overstate the curvature.
+    Returns the preconditioner and whether rounding has left all of the curvature in sight.
     """
     problem, curvature, mass = seen.problem, seen.curvature, centres.mass + DAMPING
     design = problem.objective.design
@@ -56,4 +54,4 @@ def spectral(plan: Plan, seen: Seen, centres: Centres, lam: Array) -> tuple[Cent
     across = jnp.hstack([jnp.broadcast_to(rest, (len(mass), d)), mass**-0.5])
     preconditioner = Centred.of(basis, scales - rest, across, centres, design.scale[-1])
     resolved = (eps * values.max() < values.min() + lam / mass.max()) | (rows.dtype == jnp.float64)
-    return preconditioner, jnp.where(resolved, ROUGH_SLACK, jnp.inf).astype(rows.dtype)
+    return preconditioner, resolved

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from jsoftmax._design import Dense, matmul
+from jsoftmax._design import matmul
 from jsoftmax._objective import Objective
 from jsoftmax._solver.centred import Centres
 from jsoftmax._solver.line_search import Point
@@ -64,13 +63,10 @@ def stand_ins(plan: Plan, problem: Problem, point: Point) -> tuple[Seen, Centres
 
 def thinned(problem: Problem, need: Float[Array, " n"], size: int) -> Problem:
     """`size` of each device's rows, reweighted so that sums over them estimate sums over all."""
-    objective = problem.objective
-    importance = need * objective.weights * problem.leverage
+    importance = need * problem.objective.weights * problem.leverage
     index, stands_for = Sample.of(importance, size).draw(0, size)
-    y, offset, weights, square_norms, leverage = jax.tree.map(
-        lambda rows: rows[..., index],
-        (objective.y, objective.offset, objective.weights, problem.square_norms, problem.leverage),
+    return problem._replace(
+        objective=problem.objective.take(index, stands_for),
+        square_norms=problem.square_norms[index],
+        leverage=problem.leverage[index],
     )
-    design = objective.design._replace(X=Dense(objective.design.X.take(index)))
-    objective = Objective(design, y, weights * stands_for, objective.penalty, offset)
-    return problem._replace(objective=objective, square_norms=square_norms, leverage=leverage)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jsoftmax._solver import proximal, smooth
 from jsoftmax._solver.line_search import Point
@@ -18,7 +18,7 @@ from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Problem
 
-STALE, DESCENDING, UNCONFIRMED, FINISHED = -1, -2, -3, -4
+STALE, DESCENDING, UNPROVEN, FINISHED = -1, -2, -3, -4
 MOST_STEPS = 64  # that the host may ask of one `advance` and still see every objective
 
 
@@ -41,14 +41,17 @@ class State(NamedTuple):
     point: Point
     memory: Any  # of past steps, in the form that the method keeps
     status: Int[Array, ""]  # a `Status`, or a phase
-    gap: Float[Array, ""]  # the latest estimate
+    gap: Float[Array, ""]  # as last proven
+    forecast: Float[Array, ""]  # of the gap that the plain proof would find
+    optimism: Float[Array, ""]  # the factor by which that has been too low
+    ahead: Float[Array, ""]  # the gap that the next step is likely to close
+    stuck: Bool[Array, ""]  # the last step gained nothing
     values: Float[Array, " MOST_STEPS"]  # the objective after the latest iterations, as a ring
     n_iter: Int[Array, ""]
     age: Int[Array, ""]  # iterations since the memory was emptied
     first_gain: Float[Array, ""]  # of the first of those
     rebuilds: Int[Array, ""]  # of the preconditioner
-    strikes: Int[Array, ""]  # confirmations that failed without progress
-    best: Float[Array, ""]  # the smallest gap at a confirmation
+    failures: Int[Array, ""]  # of the proof
 
 
 def new_state(plan: Plan, problem: Problem, lam: Array, theta: Array) -> State:
@@ -65,15 +68,18 @@ def new_state(plan: Plan, problem: Problem, lam: Array, theta: Array) -> State:
             lam=lam,
             point=Point(theta, inf, jnp.zeros_like(theta), error),
             memory=jax.tree.map(jnp.zeros_like, memory)._replace(gamma=jnp.ones_like(lam)),
-            status=jnp.int32(UNCONFIRMED),
+            status=jnp.int32(DESCENDING),
             gap=inf,
+            forecast=inf,
+            optimism=jnp.ones_like(lam),
+            ahead=inf,
+            stuck=jnp.bool_(False),
             values=jnp.zeros(MOST_STEPS, theta.dtype),
             n_iter=zero,
             age=zero,
             first_gain=inf,
             rebuilds=zero,
-            strikes=zero,
-            best=inf,
+            failures=zero,
         )
 
     return each_lane(one, lam)(lam, theta)
@@ -89,6 +95,14 @@ def cold_theta(problem: Problem) -> Float[Array, "K d+1"]:
 def next_phase(status: Any) -> Any:
     """The phase to run next for these lanes, or `FINISHED`."""
     return (status - (status >= 0) * (status - FINISHED)).max()
+
+
+def first_status(verdicts: dict[int, Array], otherwise: int) -> Array:
+    """The first status whose condition holds."""
+    status = jnp.int32(otherwise)
+    for code, holds in reversed(verdicts.items()):
+        status = jnp.where(holds, int(code), status)
+    return status
 
 
 def method(plan: Plan) -> ModuleType:

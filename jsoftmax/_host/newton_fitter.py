@@ -1,0 +1,95 @@
+"""Hands one unproven model to Newton's method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jsoftmax._host import programs
+from jsoftmax._host.allotment import Allotment
+from jsoftmax._host.devices import Devices
+from jsoftmax._model import Model, continued, stacked
+from jsoftmax._solver.plan import MOST_NEWTON_PARAMETERS, NewtonPlan
+from jsoftmax._solver.state import MOST_STEPS, Limits
+from jsoftmax._status import Status
+
+_STEEPEST_COLUMNS = 32  # that take part under a smooth penalty, where all would be too many
+_SPARE_COLUMNS = 1.25  # per coefficient that an L1 penalty has let in, for those about to follow
+
+
+class Attempt(NamedTuple):
+    """What Newton's method could do for one model."""
+
+    plan: NewtonPlan
+    complete: bool  # it has room for all the parameters that matter
+    unpenalised: int  # features
+    reason: str | None = None  # why it can prove nothing
+
+    @classmethod
+    def on(cls, model: Model, factors: np.ndarray, allotment: Allotment) -> Attempt | None:
+        K, d = model.coef.shape
+        free = factors * model.lam == 0
+        unpenalised = int(free.sum())
+        support = int(((model.coef != 0) | free).sum(axis=1).max())
+        wanted = 1 + (min(d, int(_SPARE_COLUMNS * support) + 4) if model.l1_ratio else d)
+        plan = allotment.newton_plan(wanted, unpenalised > 0)
+        if plan is None or plan.columns >= wanted or (model.l1_ratio and plan.columns > support):
+            return plan and cls(plan, True, unpenalised)
+        reason, wanted = None, unpenalised + _STEEPEST_COLUMNS
+        if plan.columns <= unpenalised:
+            wanted, reason = 1, (
+                f"no proof can be had for {K * (unpenalised + 1):,} unpenalised parameters: the "
+                f"limit is {MOST_NEWTON_PARAMETERS:,}, or less in a small memory budget; "
+                "use a small positive lam"
+            )  # fmt: skip
+        plan = allotment.newton_plan(wanted, unpenalised > 0)
+        return plan and cls(plan, False, unpenalised, reason)
+
+    def run(
+        self,
+        devices: Devices,
+        problem: Any,
+        model: Model,
+        limits: Limits,
+        turns: float,
+        work: float,
+        report: Callable[[Model], None],
+    ) -> Model:
+        """The model after at most `turns` turns, in calls of about this much `work`."""
+        turns = 1 if self.reason else turns
+        most = int(np.clip(work / self.plan.cost, 1, min(turns, MOST_STEPS)))
+        start = devices.share((limits.tol.dtype.type(model.lam), stacked(model)))
+        state, values = programs.start_newton(devices, self.plan, problem, *start), np.empty(0)
+        while True:
+            shared = devices.share((limits, np.int32(most)))
+            state, theta = programs.advance_newton(devices, self.plan, problem, state, *shared)
+            status, n_iter = int(devices.fetch(state.status)), int(devices.fetch(state.n_iter))
+            new = devices.fetch(state.values).take(range(len(values), n_iter), mode="wrap")
+            values, theta = np.append(values, new), devices.fetch(theta)
+            found = replace(
+                model,
+                coef=theta[:, :-1].copy(),
+                intercept=theta[:, -1].copy(),
+                status=Status(status) if status >= 0 else Status.PRECISION,
+                objective=float(devices.fetch(state.point.value)),
+                gap=float(devices.fetch(state.gap)),
+                history=values,
+                reason=_separation(model, *devices.fetch(state.cause))
+                if status == Status.SEPARABLE
+                else self.reason,
+            )
+            found = continued(found, model.history)
+            if status >= 0 or devices.fetch(state.turns) >= turns:
+                return model if status == Status.INVALID else found
+            report(found)
+
+
+def _separation(model: Model, code: int, column: int, alone: int) -> str:
+    names = model.schema.feature_names
+    feature, label = repr(names[column]) if names else column, model.classes.tolist()[code]
+    if alone:
+        return f"feature {feature} alone separates rows of class {label!r} from those of others"
+    return f"several features, led by {feature}, separate rows of class {label!r} from others"

@@ -1,0 +1,1 @@
+"""Proofs that a fit is near its optimum, or has none. `docs/objective.md` derives them."""

@@ -1,0 +1,112 @@
+"""The parts of the duality gap that do not depend on how the dual point is found.
+
+For any probabilities `Q` whose `V = Σ wᵢ (Qᵢ − Yᵢ) xᵢᵀ` is zero in the unpenalised columns,
+
+    f − f*  ≤  Σ wᵢ KL(Qᵢ ‖ Pᵢ)  +  g(W) + g*(−V) + ⟨V, W⟩
+
+The divergence is bounded by χ², whose root obeys the triangle inequality.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float
+
+from jsoftmax._defaults import OBJECTIVE_FLOOR
+from jsoftmax._design import matmul
+from jsoftmax._objective import Objective
+from jsoftmax._penalty import Penalty
+from jsoftmax._solver.problem import Problem
+from jsoftmax._solver.proof import rounding
+
+
+class Residuals(NamedTuple):
+    """One block of rows at `θ`, with no probability left to the classes that have no rows."""
+
+    losses: Float[Array, " n"]
+    leak: Float[Array, " n"]  # at least the loss that those classes had caused
+    error: Float[Array, "K n"]  # P − Y
+    proba: Float[Array, "K n"]  # never above P by more than a share of it
+    curvature: Float[Array, "K n"]  # w P (1 − P)
+    sizes: Float[Array, "K n"]  # w |P − Y| before any cancellation; at least the curvature
+
+    @classmethod
+    def of(cls, block: Objective, theta: Array, absent: Bool[Array, " K"]) -> Residuals:
+        losses, error = block.losses(theta)
+        targets = block.targets(len(theta))
+        share = matmul(absent.astype(error.dtype), error)
+        error = (jnp.where(absent[:, None], 0, error) + share * targets) / (1 - share)
+        proba = jnp.maximum(error + targets * (1 - 8 * rounding.unit(error.dtype)), 0)
+        sizes = abs(error) if block.y.ndim == 1 else error + 2 * targets
+        leak = share / (1 - share)
+        return cls(losses, leak, error, proba, block.curvature(error), block.weights * sizes)
+
+
+class Survey(NamedTuple):
+    """The outcome of one pass over all rows."""
+
+    value: Float[Array, ""]  # f
+    leak: Float[Array, ""]
+    slope: Float[Array, "K d+1"]  # V at Q = P: the gradient of the loss
+    sums: Any
+    rows: Any
+
+
+Visit = Callable[..., tuple[Any, Any]]
+
+
+def survey(problem: Problem, lam: Array, theta: Array, visit: Visit, *per_row: Array) -> Survey:
+    """Evaluate anew, with what `visit(block, residuals, *per_row)` adds up and finds for each row."""
+
+    def on_block(block: Objective, *per_row: Array) -> tuple[Any, Any]:
+        seen = Residuals.of(block, theta, problem.absent)
+        sums, rows = visit(block, seen, *per_row)
+        slope = block.design.pull_back_closely(block.weights * seen.error)
+        loss, leak = (block.weights * seen.losses).sum(), (block.weights * seen.leak).sum()
+        return (loss, leak, slope, sums), rows
+
+    (loss, *rest), rows = problem.objective.fold(on_block, *per_row, squares=True)
+    return Survey(loss + lam * problem.objective.penalty.value(theta), *rest, rows)
+
+
+class Doubt(NamedTuple):
+    """How far the dual point's `V` may be from the one that was computed."""
+
+    each: Float[Array, "K d+1"]
+    jointly: Float[Array, ""]  # the length of the differences over the roots of their ridges
+
+
+def conjugate_gap(
+    penalty: Penalty, lam: Array, theta: Array, value: Array, V: Array, doubt: Doubt, among: Array
+) -> Float[Array, ""]:
+    """A bound on `g(W) + g*(−V) + ⟨V, W⟩` over the entries `among`; infinite if one is unpenalised.
+
+    With a ridge, that is smooth in `V`. Without, `g*` is infinite outside a ball, unless one uses
+    that the optimum's penalty is at most `f` (Dünner, Forte, Takáč and Jaggi 2016).
+    """
+    theta, V, each = (jnp.where(among, part, 0) for part in (theta, V, doubt.each))
+    ridge, radius = lam * penalty.l2, lam * penalty.l1
+    kink, left = jnp.zeros_like(value), V + ridge * theta
+    if penalty.kind != "l2":
+        wanted = jnp.where(radius > 0, -V / radius, 0)
+        kink, left = lam * penalty.slack(theta, wanted), left + radius * penalty.project(wanted)
+    squares = jnp.where(among, jnp.where(ridge > 0, left**2 / ridge, jnp.inf), 0)
+    smooth = (jnp.sqrt(kink + squares.sum() / 2) + doubt.jointly / 2**0.5) ** 2
+    if penalty.kind == "l2":
+        return smooth
+
+    outside = penalty.sizes(abs(V) + each) - radius
+    most = jnp.where(among, jnp.where(radius > 0, outside / radius, jnp.inf), 0).max()
+    rest = (ridge * theta / 2 + V + radius * penalty.project(wanted)) * theta + each * abs(theta)
+    return jnp.fmin(smooth, kink + rest.sum() + value * jnp.maximum(most, 0))
+
+
+def as_gap(excess: Array, value: Array) -> Float[Array, ""]:
+    """The gap, from a bound on `f − f*` that may be infinite or NaN. `f*` is never negative."""
+    slack = 256 * rounding.unit(value.dtype)
+    excess = jnp.fmin(excess, value) * (1 + slack)
+    return excess / jnp.maximum(value * (1 - slack) - excess, OBJECTIVE_FLOOR)

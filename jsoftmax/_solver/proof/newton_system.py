@@ -1,0 +1,125 @@
+"""The exact Newton system in some of the parameters, accurate on nearly equal columns too.
+
+Each class has m slots, for columns of its own choosing. Two changes of variables keep the system's
+factor accurate. Each class's features are whitened before the Hessian is summed, as in CholeskyQR2
+(Fukaya, Nakatsukasa, Yanagisawa and Yamamoto 2014). And where all classes have the same column,
+one's slot stands for moving them all together, which the loss cannot feel.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Bool, Float, Int
+
+from jsoftmax._design import matmul
+from jsoftmax._objective import Objective
+from jsoftmax._solver.cholesky import whiten
+from jsoftmax._solver.proof.duality import Residuals
+from jsoftmax._solver.proof.rows import Rows
+
+
+class Slots(NamedTuple):
+    """The parameters that take part."""
+
+    columns: Int[Array, "K m"]
+    used: Bool[Array, "K m"]
+    common: Bool[Array, "K m"]  # stands for all classes
+    curved: Bool[Array, "K m"]  # has a feature of its own
+
+    @classmethod
+    def of(cls, urgency: Float[Array, "K d+1"], m: int, absent: Array, leader: Array) -> Slots:
+        """Each class's m most urgent columns, of those with any urgency."""
+        K, width = urgency.shape
+        everything = jnp.broadcast_to(jnp.arange(width), urgency.shape)
+        columns = everything if m == width else lax.top_k(urgency, m)[1]
+        used = jnp.take_along_axis(urgency, columns, axis=1) > 0
+        slots = cls(columns, used, used, used)
+        shared = (slots.scatter(used, width) | absent[:, None]).all(axis=0)
+        common = used & shared[columns] & (jnp.arange(K) == leader)[:, None]
+        return cls(columns, used, common, used & ~common & ~absent[:, None])
+
+    def gather(self, values: Array) -> Float[Array, "K m"]:
+        """From a value for each column, or for each parameter."""
+        values = jnp.broadcast_to(values, (len(self.used), values.shape[-1]))
+        picked = jnp.take_along_axis(values, self.columns, axis=1)
+        return jnp.where(self.used, picked, jnp.zeros_like(picked))
+
+    def scatter(self, values: Array, width: int) -> Float[Array, "K d+1"]:
+        """The inverse of `gather`, with zeros elsewhere."""
+        zeros = jnp.zeros((len(values), width), values.dtype)
+        values = jnp.where(self.used, values, zeros[0, 0])
+        return zeros.at[jnp.arange(len(values))[:, None], self.columns].set(values)
+
+    def features(self, features: Float[Array, "d+1 n"]) -> Float[Array, "K m n"]:
+        every = self.columns.shape[1] == len(features)
+        return jnp.where(self.curved[..., None], features if every else features[self.columns], 0)
+
+    def column_sums(self, values: Float[Array, "K m x"]) -> Float[Array, "K m x"]:
+        """For each slot, the sum over the used slots of its column."""
+        columns = self.columns.ravel()
+        first = (columns[:, None] == columns).argmax(axis=1)
+        flat = jnp.where(self.used[..., None], values, 0).reshape(len(first), -1)
+        return jnp.zeros_like(flat).at[first].add(flat)[first].reshape(values.shape)
+
+
+class System(NamedTuple):
+    """The loss's Hessian on some rows, which is no greater than that on all. M is K·m."""
+
+    slots: Slots
+    live: Bool[Array, "K m"]  # has any curvature, of the loss or of the penalty
+    basis: Float[Array, "K m m"]
+    hessian: Float[Array, "M M"]  # in the changed variables
+
+    @classmethod
+    def of(cls, rows: Rows, theta: Array, absent: Array, slots: Slots, ridge: Array) -> System:
+        (K, m), total = slots.used.shape, rows.objective.design.layout.total
+        same = jnp.eye(m, dtype=bool)
+
+        def gram(features: Array, curvature: Array) -> Array:
+            return matmul(features * curvature[:, None], features.mT)
+
+        def add_grams(grams: Array, block: Objective, features: Array) -> Array:
+            curvature = Residuals.of(block, theta, absent).curvature
+            return grams + gram(slots.features(features), curvature)
+
+        zeros = jnp.zeros((K, m, m), theta.dtype)
+        diagonal = jnp.where(slots.curved, ridge, 1)[:, None]
+        grams = total(rows.reduce(add_grams, zeros)) + jnp.where(same, diagonal, 0)
+        own = slots.used & ~slots.common
+        basis = jnp.where(own[:, None] & own[..., None], jax.vmap(whiten)(grams)[0], 0)
+
+        def add(sums: tuple[Array, Array], block: Objective, features: Array) -> tuple:
+            seen, whitened = Residuals.of(block, theta, absent), matmul(basis, slots.features(features))
+            scaled = (whitened * (seen.proba * jnp.sqrt(block.weights))[:, None]).reshape(K * m, -1)
+            return sums[0] + gram(whitened, seen.curvature), sums[1] + matmul(scaled, scaled.T)
+
+        within, between = total(rows.reduce(add, (zeros, jnp.zeros((K * m, K * m), theta.dtype))))
+        one_class = jnp.eye(K, dtype=bool)[:, None, :, None]
+        hessian = jnp.where(one_class, within[:, :, None], -between.reshape(K, m, K, m))
+        live = slots.curved | (slots.used & (ridge > 0))
+        return cls(slots, live, basis, hessian.reshape(K * m, -1))
+
+    def pull(self, gradients: Float[Array, "K m x"], sums: Array | None = None) -> Array:
+        """Gradients in the changed variables, given their `sums` over each column if known."""
+        sums = self.slots.column_sums(gradients) if sums is None else sums
+        pulled = jnp.where(self.slots.common[..., None], sums, matmul(self.basis, gradients))
+        return jnp.where(self.live[..., None], pulled, 0).reshape(len(self.hessian), -1)
+
+    def push(self, steps: Float[Array, "M x"]) -> Float[Array, "K m x"]:
+        """The transpose of `pull`."""
+        steps = jnp.where(self.live[..., None], steps.reshape(*self.live.shape, -1), 0)
+        together = self.slots.column_sums(jnp.where(self.slots.common[..., None], steps, 0))
+        return matmul(self.basis.mT, steps) + jnp.where(self.slots.used[..., None], together, 0)
+
+    def factor(self, stiffness: Float[Array, "M M"]) -> tuple[Float[Array, "M M"], Array]:
+        """As `whiten`, for the Hessian plus a penalty's, which is given in the slots."""
+        shape = *self.live.shape, -1
+        matrix = self.hessian + self.pull(self.pull(stiffness.reshape(shape)).T.reshape(shape))
+        live = self.live.ravel()
+        matrix = jnp.where(live & live[:, None], matrix, jnp.eye(len(live), dtype=matrix.dtype))
+        factor, lost = whiten(matrix)
+        return factor, jnp.where((jnp.diag(matrix) > 0).all(), lost, jnp.inf)

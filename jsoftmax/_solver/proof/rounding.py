@@ -1,0 +1,52 @@
+"""What the proofs allow for rounding.
+
+The model is that of Higham and Mary, "A new approach to probabilistic rounding error analysis"
+(2019): single roundings are independent, so a sum whose terms each pass through at most N of them
+errs in proportion to √N, and to the sum of the terms' magnitudes.
+"""
+
+from __future__ import annotations
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
+
+from jsoftmax._design import Design
+
+_PER_TERM = 16  # roundings that a term has met before it is added, the stored `X`'s among them
+
+
+def unit(dtype: jnp.dtype) -> float:
+    """The largest relative error of one rounding."""
+    return float(jnp.finfo(dtype).eps) / 2
+
+
+def of_sum(additions: int, dtype: jnp.dtype) -> float:
+    """The error of a sum, over the sum of its terms' magnitudes."""
+    return unit(dtype) * math.sqrt(additions + _PER_TERM)
+
+
+def of_gradient(design: Design, n: int, n_classes: int) -> float:
+    """The same for `Design.pull_back_closely`. Its terms all but cancel, so no partial sum is over
+    half of their magnitudes."""
+    return of_sum(design.additions(n, n_classes), design.scale.dtype) / 2
+
+
+def of_origin(design: Design, relative: float | Array) -> Float[Array, " d+1"]:
+    """What a column's distance from zero adds to that error, per unit of the residuals' magnitudes.
+
+    A dense row is centred before it is summed, so only its storage rounds that distance.
+    """
+    error = unit(design.scale.dtype) * abs(design.shift)
+    if design.is_sparse:
+        error += 2 * relative * abs(design.shift - design.X.base)
+    return jnp.pad(error, (0, 1)) * design.scale
+
+
+def shift_of_logits(curvature: Float[Array, "K n"], weights: Array, error: Array) -> Array:
+    """For each row and class, a bound on the weighted χ² divergence that such an `error` in its
+    logit causes. `curvature` is `w P (1 − P)`, which the error may have made too small."""
+    tiny = jnp.finfo(error.dtype).tiny * weights
+    return 2 * jnp.minimum((curvature + tiny) * jnp.exp(4 * error), weights) * error**2
