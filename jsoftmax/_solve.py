@@ -20,6 +20,7 @@ from jsoftmax._design import Dense
 from jsoftmax._pure import Params, as_matrix, keep_wide_labels, row_terms, stack, unstack
 from jsoftmax._settings import penalty_kind
 from jsoftmax._solver import loop, newton, state
+from jsoftmax._solver.control import select
 from jsoftmax._solver.implicit import optimum_tangent
 from jsoftmax._solver.plan import make_plan, newton_plan
 from jsoftmax._solver.preconditioner import Preconditioner
@@ -75,9 +76,13 @@ def solve(
     cannot raise under `jit`: they give NaN parameters and the status `INVALID`.
     """
     numbers = X, y, lam, fit_intercept, sample_weight, offset, penalty_factor, standardize, init
-    run = partial(_solve, *numbers, tol, max_iter, n_classes=n_classes, l1_ratio=l1_ratio, group=group)
+    run = partial(
+        _solve, *numbers, tol, max_iter, n_classes=n_classes, l1_ratio=l1_ratio, group=group
+    )
     known = not any(map(_is_traced, jax.tree.leaves((lam, penalty_factor))))
-    unpenalised = not (known and np.all(lam) and np.all(1 if penalty_factor is None else penalty_factor))
+    unpenalised = not (
+        known and np.all(lam) and np.all(1 if penalty_factor is None else penalty_factor)
+    )
     # Most fits never need Newton's method. Where that can be seen, it is not compiled.
     if not unpenalised and not any(map(_is_traced, jax.tree.leaves(numbers))):
         solution = run(newton=False, unpenalised=False)
@@ -182,7 +187,7 @@ def _minimise(
     last = newton.advance(last_plan, problem, limits, last, jnp.int32(2**31 - 1))
     theta = newton.original(problem, last.point.theta)
     finished = theta, last.point.value, last.status, end.n_iter + last.n_iter, last.gap
-    return state.select(wanted & (last.status != int(Status.INVALID)), finished, found)
+    return select(wanted & (last.status != int(Status.INVALID)), finished, found)
 
 
 @partial(_optimum.defjvp, symbolic_zeros=True)

@@ -49,6 +49,11 @@ class Problem:
         penalty = (self.l2 * coef**2).sum() / 2 + (self.l1 * self._sizes(coef)).sum()
         return float(self.weights @ losses + penalty)
 
+    def resolution(self, coef):
+        """About how far rounding may take `objective`."""
+        terms = (abs(self.X) @ abs(coef).T).max(axis=1)
+        return 1e-15 + float(np.finfo(np.longdouble).eps) * np.median(terms)
+
     def least(self):
         """The objective at the best point found, so never below the optimum."""
         centre = np.median(self.X, axis=0) * self.intercept
@@ -75,7 +80,7 @@ class Problem:
         pairs = np.eye(K)[own][:, None] - np.eye(K)
         leads = (pairs[..., None] * A[rows][:, None, None]).reshape(len(rows) * K, -1)
         found = linprog(-leads.sum(axis=0), -leads, np.zeros(len(leads)), bounds=(-1, 1))
-        return found.fun < -1e-6
+        return found.fun < -1e-6 and (leads @ found.x).min() > 1e-12 * found.fun
 
     def _sizes(self, coef):
         return np.sqrt((coef**2).sum(axis=0, keepdims=True)) if self.group else abs(coef)
@@ -97,7 +102,9 @@ class Problem:
         K, width = theta.shape
         spread = np.sqrt(P * self.weights[:, None])[:, :, None] * (np.eye(K) - P[:, None])
         loss = (spread[..., None] * A[:, None, None]).reshape(-1, K * width)
-        penalty = np.diag(np.sqrt(np.broadcast_to(across if self.group else along, theta.shape)).flat)
+        penalty = np.diag(
+            np.sqrt(np.broadcast_to(across if self.group else along, theta.shape)).flat
+        )
         if self.group:
             unit = theta / np.maximum(self._sizes(theta), 1e-300)
             change = np.sqrt(along) - np.sqrt(across)

@@ -89,7 +89,9 @@ def draw(way, seed):
         X[:, 3] = X[:, 2]
     if chance(0.35):
         for _ in range(rng.integers(1, 4)):
-            X[rng.integers(n), rng.integers(d)] = rng.choice([-1, 1]) * (10 ** rng.integers(4, 10) - 1)
+            X[rng.integers(n), rng.integers(d)] = rng.choice([-1, 1]) * (
+                10 ** rng.integers(4, 10) - 1
+            )
 
     options = {"fit_intercept": chance(0.75), "standardize": chance(0.15)}
     options |= PENALTIES[way.penalty][seed % len(PENALTIES[way.penalty])]
@@ -144,15 +146,20 @@ def outcome(way, seed, more):
     problem = Problem.of(X, y, lam, **options)
     with warnings.catch_warnings(action="ignore", category=js.ConvergenceWarning):
         model = js.fit(X, y, lam, **options, **more)
-        early = js.fit(X, y, lam, max_iter=max(1, model.n_iter * (1 + seed % 4) // 5), **options, **more)
+        early = js.fit(
+            X, y, lam, max_iter=max(1, model.n_iter * (1 + seed % 4) // 5), **options, **more
+        )
     values = [problem.objective(each.coef, each.intercept) for each in (model, early)]
     found = problem.least()
     least = min(found, *values)
     for each, value in zip((model, early), values, strict=True):
-        if not reference.gap(value, least) <= each.gap or (each.converged and each.gap > 1e-6):
+        surely = reference.gap(value - problem.resolution(each.coef), least)
+        if not surely <= each.gap or (each.converged and each.gap > 1e-6):
             return f"FALSE: a gap of {reference.gap(value, least):.1e} under {each.gap:.1e}"
     if (problem.l1 + problem.l2 == 0).any() and problem.separable():
-        return "separable" if model.status == js.Status.SEPARABLE else f"separable, but {model.status}"
+        return (
+            "separable" if model.status == js.Status.SEPARABLE else f"separable, but {model.status}"
+        )
     if not model.converged:
         return f"{model.status} at {model.gap:.0e}, truly {reference.gap(values[0], least):.0e}"
     return "converged" + ", beyond the reference" * (reference.gap(found, least) > 1e-7)

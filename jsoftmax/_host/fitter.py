@@ -83,7 +83,9 @@ class Fitter:
             lanes = np.resize(rest, len(lams))  # as many as before, to compile only once
             init = np.stack([stacked(models[i]) for i in lanes])
             histories = [models[i].history for i in lanes]
-            again = self._run(lams[lanes], init, _showing(models, rest, report), max_iter, histories)
+            again = self._run(
+                lams[lanes], init, _showing(models, rest, report), max_iter, histories
+            )
             models = _merged(models, rest, again)
         if any(model.status == Status.INVALID for model in models):
             raise ValueError("the objective overflows float64; scale down X, lam or init")
@@ -163,7 +165,9 @@ class Fitter:
             for i in range(lanes):
                 values[i] += ring[i].take(range(seen[i], n_iter[i]), mode="wrap").tolist()
             seen = n_iter
-            if next_phase(self._read(state.status)) == FINISHED or self._out_of_depth(state, models):
+            if next_phase(self._read(state.status)) == FINISHED or self._out_of_depth(
+                state, models
+            ):
                 return models()
             gap = float(self._read(state.forecast).max())
             report(Progress(max(map(len, values)), gap, models))
@@ -228,7 +232,9 @@ class Fitter:
             return model
         if self._dtype != np.float64 or self._plan.in_span:
             try:
-                self._prepare(np.float64, self._placed.allotment(np.float64).plan(self._lanes, span=False))
+                self._prepare(
+                    np.float64, self._placed.allotment(np.float64).plan(self._lanes, span=False)
+                )
             except TooLarge:
                 return model
         return run(model, attempt, np.inf)

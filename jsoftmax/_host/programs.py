@@ -17,7 +17,7 @@ from jsoftmax._solver import problem as problems
 from jsoftmax._solver.plan import NewtonPlan, Plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Coordinates, Problem, Terms
-from jsoftmax._solver.proof.corrected import Slopes
+from jsoftmax._solver.proof.slopes import Slopes
 from jsoftmax._solver.state import Limits, State, cold_theta, each_lane, new_state
 
 jax.tree_util.register_static(Metric)

@@ -74,7 +74,10 @@ class WorkingSetFitter(Fitter):
             if missing and left <= 0:
                 return [_unfinished(model) for model in models]
             if not missing and final:
-                return [_unfinished(m) if (m.gap or 0) > self._settings.tol and m.converged else m for m in models]
+                return [
+                    _unfinished(m) if (m.gap or 0) > self._settings.tol and m.converged else m
+                    for m in models
+                ]
             while final and size <= (urgency > 1).sum() < 4 * size:
                 size *= 2
             size *= 2 if final and not any(model.n_iter for model in found) else 1

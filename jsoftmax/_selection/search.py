@@ -60,7 +60,9 @@ class Search:
         self._paths = [_Path(None), *map(_Path, self.folds)]
         self._rows = Rows.of(self.data)
         records = self.store.records if self.store else []
-        self._saved = {record.models[0].lam: record for record in records if record.models[0].gap is not None}
+        self._saved = {
+            record.models[0].lam: record for record in records if record.models[0].gap is not None
+        }
 
     def resume(self, lams: np.ndarray) -> np.ndarray:
         """Take over those of these λ that the checkpoint holds, and return the others."""

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsoftmax._defaults import OBJECTIVE_FLOOR
+from jsoftmax._solver.control import first_status, when
 from jsoftmax._solver.line_search import Evaluate, Point
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.preconditioner import Preconditioner
@@ -22,7 +23,6 @@ from jsoftmax._solver.state import (
     UNPROVEN,
     Limits,
     State,
-    first_status,
     method,
 )
 from jsoftmax._status import Status
@@ -67,7 +67,8 @@ def iterate(
     to_go = jnp.clip(forecast, ahead, ahead / _SETTLED)
     slow = jnp.log(to_go / limits.target) > (patience + 4) * rate
     stale = (age >= jnp.maximum(2, 0.7 * patience - 0.5)) & slow
-    stale &= (pre.drift(problem, point, stale) > _DRIFT) | (pre.lam > 100 * state.lam)
+    moved = when(stale, lambda: pre.drift(problem, point) > _DRIFT, stale)
+    stale &= moved | (pre.lam > 100 * state.lam)
     stale |= age >= 4 * patience + 20 + n_iter // 2
     stale |= pre.is_light & (n_iter >= 2 * plan.light_steps)
 
@@ -121,5 +122,7 @@ def _forecast(problem: Problem, lam: Array, point: Point) -> Array:
     # The intercepts' step moves the rest of the gradient by about its slope times a row's length.
     drift = abs(point.gradient[:, -1:]) * jnp.sqrt(problem.mean_square)
     jointly = jnp.sqrt(jnp.where(among, drift**2 / (lam * penalty.l2), 0).sum())
-    excess = conjugate_gap(penalty, lam, point.theta, point.value, slope, Doubt(drift, jointly), among)
+    excess = conjugate_gap(
+        penalty, lam, point.theta, point.value, slope, Doubt(drift, jointly), among
+    )
     return jnp.fmin(excess, point.value)

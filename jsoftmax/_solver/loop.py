@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jsoftmax._solver.control import select
 from jsoftmax._solver.iteration import iterate, judge
 from jsoftmax._solver.line_search import Point
 from jsoftmax._solver.plan import Plan
@@ -30,7 +31,6 @@ from jsoftmax._solver.state import (
     each_lane,
     method,
     next_phase,
-    select,
 )
 
 Carry = tuple[State, Preconditioner, Array]

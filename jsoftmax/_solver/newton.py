@@ -2,7 +2,6 @@
 
 Each turn takes a step and then tries the corrected proof, whose exact Hessian gives the next step.
 The first tries it on a sample of the rows, which is enough for a fit that is only hard to prove.
-The features are left uncentred: one huge cell puts their mean far from all other rows.
 """
 
 from __future__ import annotations
@@ -16,18 +15,22 @@ from jaxtyping import Bool, Float, Int
 from jsoftmax._defaults import OBJECTIVE_FLOOR
 from jsoftmax._design import matmul
 from jsoftmax._solver import active_set
+from jsoftmax._solver.control import first_status, when
 from jsoftmax._solver.line_search import Point, backtrack, search
 from jsoftmax._solver.plan import NewtonPlan
 from jsoftmax._solver.problem import Coordinates, Problem
-from jsoftmax._solver.proof import separation
-from jsoftmax._solver.proof.corrected import Corrected, Slopes, corrected_bound
+from jsoftmax._solver.proof import rounding, separation
+from jsoftmax._solver.proof.corrected import Corrected, corrected_bound
 from jsoftmax._solver.proof.duality import as_gap
 from jsoftmax._solver.proof.redundancy import redundant
 from jsoftmax._solver.proof.rows import Rows
-from jsoftmax._solver.state import DESCENDING, MOST_STEPS, Limits, first_status
+from jsoftmax._solver.proof.slopes import Slopes
+from jsoftmax._solver.sampling import Sample
+from jsoftmax._solver.state import DESCENDING, MOST_STEPS, Limits
 from jsoftmax._status import Status
 
-_MOST_IDLE = 4  # turns without a step that stands out from rounding
+# Turns that gain next to nothing. A huge cell needs dozens; of those lost in rounding, four will do.
+_MOST_IDLE = 120
 
 
 class Newton(NamedTuple):
@@ -49,7 +52,7 @@ class Newton(NamedTuple):
 
 def start(problem: Problem, lam: Array, init: Array, wanted: Array | bool = True) -> Newton:
     """Begin at these parameters of the caller's columns. Unless `wanted`, it has ended already."""
-    design = problem.uncentred().objective.design
+    design = problem.recentred().objective.design
     theta, zero = design.from_original(init).astype(lam.dtype), jnp.int32(0)
     return Newton(
         lam=lam,
@@ -69,13 +72,15 @@ def start(problem: Problem, lam: Array, init: Array, wanted: Array | bool = True
 
 def original(problem: Problem, theta: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
     """The parameters of the caller's columns."""
-    design, penalty = problem.uncentred().objective.design, problem.objective.penalty
+    design, penalty = problem.recentred().objective.design, problem.objective.penalty
     return Coordinates(design, penalty.centred(len(theta)), None).to_original(theta)
 
 
-def advance(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton, most: Array) -> Newton:
+def advance(
+    plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton, most: Array
+) -> Newton:
     """Run until the fit has ended, or for `most` turns."""
-    problem, last = problem.uncentred(), state.turns + most
+    problem, last = problem.recentred(), state.turns + most
     if plan.unpenalised:
         state = lax.while_loop(
             lambda now: (now.status < 0) & jnp.isinf(now.gap),
@@ -95,13 +100,13 @@ def _examine(plan: NewtonPlan, problem: Problem, state: Newton) -> Newton:
     rows = Rows(objective, objective.weights > 0, plan.chunk)
     theta = state.point.theta
     alone = separation.by_one_feature(rows, problem, unpenalised)
-    together = separation.along(problem, theta * unpenalised, problem.shares.argmax())
+    together = separation.along(problem, theta, theta * unpenalised, problem.shares.argmax(), False)
     cause = jnp.where(alone[0] >= 0, alone, together)
-    value = objective.evaluate(theta, state.lam)[0]
+    at = Slopes.at(problem, state.lam, theta)
     return state._replace(
-        point=state.point._replace(value=value),
+        point=state.point._replace(value=at.value),
         status=jnp.where(cause[0] >= 0, int(Status.SEPARABLE), state.status),
-        gap=jnp.nan_to_num(as_gap(value, value)),
+        gap=jnp.nan_to_num(as_gap(jnp.full_like(at.value, jnp.inf), at.value, at.unsure)),
         cause=cause,
         needed=state.needed
         & ~redundant(rows._replace(chosen=rows.chosen & (cause[0] < 0)), unpenalised, plan.columns),
@@ -115,40 +120,43 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
     def at(theta: Array) -> Point:
         return Point(theta, *objective.evaluate(theta, lam)[:2], None)
 
-    def step(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def step() -> tuple[Array, Array]:
         start, direction = state.point, state.direction
         if penalty.kind == "l2":
             point, length, _ = search(at, start, direction, moving, jnp.bool_(False))
         else:
-            gain = -(start.gradient * direction).sum() - lam * penalty.growth(start.theta, direction)
+            gain = -(start.gradient * direction).sum() - lam * penalty.growth(
+                start.theta, direction
+            )
             point, length, _ = backtrack(at, penalty, lam, start, direction, gain, gain > 0)
-        return jnp.bool_(False), point.theta, length
+        return point.theta, length
 
-    nowhere = moving, state.point.theta, jnp.zeros_like(lam)
-    _, theta, length = lax.while_loop(lambda carry: carry[0], step, nowhere)
+    theta, length = when(moving, step, (state.point.theta, jnp.zeros_like(lam)))
     slopes = Slopes.at(problem, lam, theta)
-    n = len(problem.leverage)
-    size = jnp.where(state.turns == 0, plan.sample, n).astype(lam.dtype)
+    # Rows with less curvature than the noise may be needed, or may spoil the proof: take turns.
+    odd = state.turns % 2 == 1
+    rows = _curved_rows(plan, problem, slopes, state.turns > 0, odd * (10 * state.noise) ** 2)
     found = corrected_bound(
-        plan, problem, lam, theta, slopes, state.needed, size, limits.target, state.noise
+        problem, lam, theta, slopes, rows, plan.columns, state.needed, limits.target, state.noise
     )
     unpenalised = problem.unpenalised(lam)
     reached = (found.gap <= limits.target) & (found.exists | ~unpenalised[:-1].any())
-    going = (size >= n) & ~reached
+    going = rows.exact & ~reached
 
-    direction = _direction(problem, lam, theta, slopes, found, going, state.turns % 2 == 0)
+    direction = when(going, lambda: _direction(problem, lam, theta, slopes, found, ~odd), 0 * theta)
     cause = state.cause
     if plan.unpenalised:
-        cause = separation.along(problem, direction * unpenalised, slopes.mass.argmax())
+        cause = separation.along(problem, theta, direction * unpenalised, slopes.mass.argmax(), odd)
     n_iter = state.n_iter + moving
     stalled = (moving & (length == 0)) | ~(found.length > found.noise / 8) | ~direction.any()
     # A proof that holds, but is too weak after so short a step, fails on parameters left out.
     done = found.exists & (found.length**2 < limits.target * OBJECTIVE_FLOOR / 1e4)
-    idle = state.idle + (going & (stalled | done))
+    slow = state.point.value - slopes.value < limits.target * OBJECTIVE_FLOOR
+    idle = state.idle + going * jnp.where(stalled | done, jnp.int32(_MOST_IDLE // 4), slow)
     verdicts = {
         Status.INVALID: ~jnp.isfinite(slopes.value),
         Status.CONVERGED: reached & (limits.tol >= limits.target),
-        Status.SEPARABLE: (cause[0] >= 0) & ~found.exists,
+        Status.SEPARABLE: (cause[0] >= 0) & ~found.exists & slow,
         Status.PRECISION: reached | (idle >= _MOST_IDLE),
         Status.MAX_ITER: going & (n_iter >= limits.max_iter),
     }
@@ -166,45 +174,43 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
     )
 
 
+def _curved_rows(plan: NewtonPlan, problem: Problem, at: Slopes, all_: Array, least: Array) -> Rows:
+    """A sample, or `all_`, of the rows with more than the `least` curvature."""
+    n, least = len(at.curvature), jnp.maximum(least, rounding.unit(least.dtype) ** 4)
+    size = jnp.where(all_, n, plan.sample).astype(least.dtype)
+    sample = Sample.of(jnp.where(at.curvature > least, at.curvature, 0) * problem.leverage, size)
+    return Rows(problem.objective, sample.mask(), plan.chunk, size >= n)
+
+
 def _direction(
     problem: Problem,
     lam: Array,
     theta: Array,
     slopes: Slopes,
     found: Corrected,
-    wanted: Array,
     whole: Array,
 ) -> Float[Array, "K d+1"]:
-    """The Newton step; zeros unless it is `wanted`."""
+    """The Newton step. `whole` is for `active_set.walk`."""
     penalty, system, slots = problem.objective.penalty, found.system, found.system.slots
     radius, factor, sizes = lam * penalty.l1, found.factor, penalty.sizes(theta)
     # A coefficient at zero may leave it downhill, if the loss pulls harder than the penalty.
-    excess = penalty.sizes(slopes.slope) - radius
-    signs = jnp.where(sizes > 0, penalty.signs(theta), penalty.signs(-slopes.slope)) * (radius > 0)
+    excess = radius * (penalty.sizes(found.dual) - 1)
+    signs = jnp.where(sizes > 0, penalty.signs(theta), penalty.signs(found.dual)) * (radius > 0)
     pull = slots.gather(lam * penalty.l2 * theta + radius * signs)
 
-    def find(_: tuple[Array, Array]) -> tuple[Array, Array]:
-        root = factor
-        if penalty.kind == "group":  # a group's length is curved across its own direction
-            length = jnp.where(sizes > 0, sizes, excess / slopes.squares.max(axis=0))
-            bend = slots.gather(jnp.where((length > 0) & (radius > 0), radius / length, 0)).ravel()
-            columns, along = slots.columns.ravel(), slots.gather(signs).ravel()
-            across = bend * (columns[:, None] == columns) * jnp.outer(along, along)
-            root = system.factor(jnp.diag(found.ridge.ravel() + bend) - across)[0]
-        gradient = (slots.gather(slopes.slope) + pull)[..., None]
-        ahead = -matmul(root, system.pull(gradient, slots.column_sums(pull[..., None])))
-        if penalty.kind == "l2":
-            return jnp.bool_(False), system.push(matmul(root.T, ahead))[..., 0]
-        return jnp.bool_(False), active_set.walk(
-            system.push(root.T).reshape(root.shape),
-            ahead[:, 0],
-            slots.gather(theta),
-            slots.gather(signs),
-            slots.gather((sizes == 0) & (excess <= 0) & (radius > 0)),
-            penalty.kind == "group",
-            whole,
-        )
-
-    _, step = lax.while_loop(lambda carry: carry[0], find, (wanted, jnp.zeros_like(pull)))
+    if penalty.kind == "group":  # a group's length is curved across its own direction
+        length = jnp.where(sizes > 0, sizes, excess / slopes.squares.max(axis=0))
+        bend = slots.gather(jnp.where((length > 0) & (radius > 0), radius / length, 0)).ravel()
+        columns, along = slots.columns.ravel(), slots.gather(signs).ravel()
+        across = bend * (columns[:, None] == columns) * jnp.outer(along, along)
+        factor = system.factor(jnp.diag(found.ridge.ravel() + bend) - across)[0]
+    ahead = -matmul(factor, system.gradient(slots.gather(slopes.slope), pull))
+    if penalty.kind == "l2":
+        step = system.push(matmul(factor.T, ahead))[..., 0]
+    else:
+        root = system.push(factor.T).reshape(factor.shape)
+        held = (sizes == 0) & (excess <= 0) & (radius > 0)
+        coef, signs, held = map(slots.gather, (theta, signs, held))
+        step = active_set.walk(root, ahead[:, 0], coef, signs, held, penalty.kind == "group", whole)
     step = slots.scatter(step, theta.shape[1])
     return jnp.where(jnp.isfinite(step).all(), step, 0)

@@ -64,7 +64,9 @@ def make_plan(shape: Shape, hard: bool = False, allowance: int = MOST_ALLOWANCE)
     form = choose_form(shape, hard, allowance)
     newton_steps = _newton_steps(shape._replace(d=d), form)
     if shape.stored is not None or shape.whole:
-        return Plan(K, shape.penalty, in_span, Layout(n, shape.devices), form, 0, n, 0, newton_steps)
+        return Plan(
+            K, shape.penalty, in_span, Layout(n, shape.devices), form, 0, n, 0, newton_steps
+        )
     light = light_steps(shape, form) if shape.rotatable and not hard else 0
     pool, watch = _stand_ins(shape, form, hard, allowance)
     layout = _layout(shape, watch, allowance)

@@ -88,16 +88,11 @@ class Preconditioner(NamedTuple):
         assert point.error is not None
         return Seen(problem, point.error)
 
-    def drift(self, problem: Problem, point: Point, wanted: Array) -> Float[Array, ""]:
-        """The share of the rows' curvature that has moved since this was built, if `wanted`."""
-
-        def measure(_: tuple[Array, Array]) -> tuple[Array, Array]:
-            seen = self.see(problem, point)
-            total, curvature = seen.problem.objective.total, seen.curvature
-            moved = total(abs(curvature - self.curvature)).sum() / total(curvature).sum()
-            return jnp.bool_(False), moved
-
-        return lax.while_loop(lambda carry: carry[0], measure, (wanted, 0 * self.lam))[1]
+    def drift(self, problem: Problem, point: Point) -> Float[Array, ""]:
+        """The share of the rows' curvature that has moved since this was built."""
+        seen = self.see(problem, point)
+        total, curvature = seen.problem.objective.total, seen.curvature
+        return total(abs(curvature - self.curvature)).sum() / total(curvature).sum()
 
 
 def _strong(

@@ -51,12 +51,14 @@ class Problem(NamedTuple):
         penalty = self.objective.penalty
         return (lam * (penalty.l2 + penalty.l1) == 0) & (self.objective.design.scale > 0)
 
-    def uncentred(self) -> Problem:
-        """The same without the shift."""
+    def recentred(self) -> Problem:
+        """The same, shifted only where a column lies farther from zero than it spreads. The mean
+        of a column with one huge cell is far from all other rows."""
         design = self.objective.design
         shift = jnp.pad(design.shift, (0, 1)) * design.scale
-        moved = self._replace(mean_square=self.mean_square + shift**2)
-        return moved.with_design(shift=jnp.zeros_like(design.shift))
+        kept = shift**2 > self.variance
+        moved = self._replace(mean_square=self.mean_square + jnp.where(kept, 0, shift**2))
+        return moved.with_design(shift=jnp.where(kept[:-1], design.shift, 0))
 
     def with_design(self, **changes: object) -> Problem:
         design = self.objective.design._replace(**changes)  # type: ignore[arg-type]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -97,14 +96,6 @@ def next_phase(status: Any) -> Any:
     return (status - (status >= 0) * (status - FINISHED)).max()
 
 
-def first_status(verdicts: dict[int, Array], otherwise: int) -> Array:
-    """The first status whose condition holds."""
-    status = jnp.int32(otherwise)
-    for code, holds in reversed(verdicts.items()):
-        status = jnp.where(holds, int(code), status)
-    return status
-
-
 def method(plan: Plan) -> ModuleType:
     """The module whose `empty_memory` and `step` suit the penalty."""
     return smooth if plan.penalty == "l2" else proximal
@@ -113,7 +104,3 @@ def method(plan: Plan) -> ModuleType:
 def each_lane(function: Callable[..., Any], lam: Array) -> Callable[..., Any]:
     """`function`, mapped over the lanes if `lam` has any."""
     return jax.vmap(function) if lam.ndim else function
-
-
-def select(condition: Array, yes: Any, no: Any) -> Any:
-    return jax.tree.map(partial(jnp.where, condition), yes, no)

@@ -11,60 +11,26 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from jsoftmax._design import matmul, sum_rows
-from jsoftmax._objective import Objective, sum_classes
+from jsoftmax._design import matmul
+from jsoftmax._objective import sum_classes
 from jsoftmax._penalty import Penalty
-from jsoftmax._solver.plan import NewtonPlan
+from jsoftmax._solver.control import when
 from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.proof import rounding
-from jsoftmax._solver.proof.duality import Doubt, Residuals, as_gap, conjugate_gap, survey
-from jsoftmax._solver.proof.newton_system import Slots, System
+from jsoftmax._solver.proof.duality import Doubt, as_gap, conjugate_gap
+from jsoftmax._solver.proof.linearisation import Linearisation
+from jsoftmax._solver.proof.newton_system import Chunk, Slots, System
 from jsoftmax._solver.proof.rows import Rows
-from jsoftmax._solver.sampling import Sample
+from jsoftmax._solver.proof.slopes import Slopes
 
 _SMOOTHING = 0.02  # the share of the target gap spent on giving an L1 penalty some curvature
 _NEAR = 0.02  # a pull this close to the L1 penalty's limit may pass it after the step
+_DEVIATIONS = 3  # allowed where one sum of errors decides, and not the length of many
+_CLOSE_ROWS = 8  # of each chunk
 _MOST_SHRINKING = 0.9  # of a probability by the first step, which leaves room for the second
-
-
-class Slopes(NamedTuple):
-    """The loss's gradient at one point, with the rounding of each entry."""
-
-    value: Float[Array, ""]
-    leak: Float[Array, ""]
-    slope: Float[Array, "K d+1"]
-    error: Float[Array, "K d+1"]
-    squares: Float[Array, "K d+1"]  # at least the Hessian's diagonal
-    misplaced: Float[Array, ""]  # the χ length by which rounding has moved `P`
-    mass: Float[Array, " K"]  # of each class's curvature
-    curvature: Float[Array, " n"]  # of each row, with more say for the small classes
-
-    @classmethod
-    def at(cls, problem: Problem, lam: Array, theta: Array) -> Slopes:
-        design, (K, width) = problem.objective.design, theta.shape
-        original, zero = design.to_original(theta), jnp.zeros_like(design.shift)
-        counts = (original != 0).sum(axis=1, keepdims=True).astype(theta.dtype)
-        rarity = jnp.where(problem.shares > 0, problem.shares, 1) ** -0.5
-
-        def visit(block: Objective, seen: Residuals) -> tuple[tuple, Array]:
-            terms = jnp.sqrt(counts * block.design.X.square_times(original[:, :-1] ** 2, zero))
-            terms += abs(original[:, -1:]) + 1 + (0 if block.offset is None else abs(block.offset))
-            error = rounding.of_sum(width, theta.dtype) * terms
-            misplaced = rounding.shift_of_logits(seen.curvature, block.weights, error)
-            sums = jnp.stack([sum_rows(part) for part in (seen.sizes, seen.curvature, misplaced)])
-            squares = block.design.X.square_sums(seen.sizes, design.shift)
-            return (sums, squares), matmul(rarity, seen.curvature)
-
-        found = survey(problem, lam, theta, visit)
-        (sizes, mass, misplaced), squares = found.sums
-        squares = jnp.column_stack([squares, sizes]) * design.scale**2
-        relative = rounding.of_gradient(design, len(found.rows), K)
-        error = relative * jnp.sqrt(sizes[:, None]) * jnp.sqrt(squares)
-        error += sizes[:, None] * rounding.of_origin(design, relative)
-        return cls(*found[:3], error, squares, jnp.sqrt(misplaced.sum()), mass, found.rows)
 
 
 class Corrected(NamedTuple):
@@ -77,78 +43,77 @@ class Corrected(NamedTuple):
     system: System
     ridge: Float[Array, "K m"]
     factor: Float[Array, "M M"]
+    dual: Float[Array, "K d+1"]  # as in `Linearisation`
 
 
 def corrected_bound(
-    plan: NewtonPlan,
     problem: Problem,
     lam: Array,
     theta: Array,
     at: Slopes,
+    rows: Rows,
+    columns: int,
     needed: Bool[Array, " d+1"],
-    size: Array,
     target: Array,
-    noise: Array,
+    last_noise: Array,
 ) -> Corrected:
-    """Bound the gap, with a step on `size` rows. Columns that are not `needed` repeat others.
+    """Bound the gap by a step on these `rows`, in so many `columns` of each class.
 
-    The `target` gap and the `noise` of the last attempt only make the bound tighter.
+    Columns that are not `needed` repeat others. The `target` gap and the `last_noise` only make
+    the bound tighter.
     """
-    penalty, absent, width = problem.objective.penalty, problem.absent, theta.shape[1]
-    slots = Slots.of(
-        _urgency(penalty, lam, theta, at, noise) * needed, plan.columns, absent, at.mass.argmax()
-    )
-    pinned, radius = slots.scatter(slots.used, width), lam * penalty.l1
-    # The optimum's L1 penalty is at most f, which bounds what this ridge can cost.
-    smoothing = _SMOOTHING * target * radius / at.value * radius
-    ridge = slots.gather(lam * penalty.l2 + smoothing)
-    cost = at.leak + 2 * _SMOOTHING * target * at.value * (radius > 0).any()
-
-    # A norm is at least its linearisation, by any point of the dual ball.
-    pull, tilt = lam * penalty.l2 * theta, jnp.zeros_like(radius)
-    pull_sums = jnp.where(pinned, pull, 0).sum(axis=0)
-    if penalty.kind != "l2":
-        wanted = jnp.where(radius > 0, (at.squares * theta - at.slope - pull) / radius, 0)
-        wanted, tilt = _balanced(penalty, jnp.where(pinned, wanted, 0), theta, pinned, absent)
-        cost += lam * penalty.slack(jnp.where(pinned, theta, 0), wanted)
-        pull += radius * penalty.project(wanted)
-    pull_sums = slots.gather(pull_sums + radius * tilt)
-
-    importance = jnp.where(at.curvature > rounding.unit(theta.dtype) ** 4, at.curvature, 0)
-    rows = Rows(problem.objective, Sample.of(importance * problem.leverage, size).mask(), plan.chunk)
+    penalty, absent = problem.objective.penalty, problem.absent
+    urgency = _urgency(penalty, lam, theta, at, last_noise) * needed
+    slots = Slots.of(urgency, columns, absent, at.mass.argmax())
+    # The optimum's L1 penalty is at most f, so this ridge about `theta` costs at most 2 · spare.
+    radius, spare = lam * penalty.l1, _SMOOTHING * target * at.value
+    ridge = slots.gather(lam * penalty.l2 + spare * (radius / at.value) ** 2)
     system = System.of(rows, theta, absent, slots, ridge)
     factor, lost = system.factor(jnp.diag(ridge.ravel()))
+    linear = Linearisation.of(penalty, lam, at.slope, system, factor, spare / theta.size)
 
-    def whitened(gradient: Array, sums: Array) -> Array:
-        return matmul(factor, system.pull(gradient[..., None], sums[..., None]))
+    def whitened(slope: Array, resisted: Array) -> Array:
+        sums = linear.sums + slots.column_sums(resisted[..., None])[..., 0]
+        return matmul(factor, system.gradient(slots.gather(slope), linear.pull + resisted, sums))
 
-    changed = -matmul(factor.T, whitened(slots.gather(at.slope + pull), pull_sums))
-    step = system.push(changed)[..., 0]
-    blocks = factor.T.reshape(*step.shape, -1)
-    moved, chi2, leverage = _take_step(rows, theta, absent, system, changed, matmul(blocks, blocks.mT))
-    slope, resisted = at.slope + moved, ridge * step
-    length = jnp.sqrt(chi2 + (resisted * step).sum())
+    step = -matmul(factor.T, whitened(at.slope, 0 * ridge))
+    moved, chi2 = _take_step(system, step)
+    pushed = system.push(step)[..., 0]
+    slope, first = at.slope + moved, jnp.sqrt(chi2 + (ridge * pushed**2).sum())
+    left = jnp.linalg.norm(whitened(slope, ridge * pushed))
 
-    # Rounding of the Hessian, and of the whitened features, may have added this share to it.
-    variances = jnp.where(slots.curved, (matmul(system.basis.mT, blocks) ** 2).sum(axis=2), 0)
-    blur = rounding.of_sum(plan.columns, theta.dtype) ** 2 * variances * slots.gather(at.squares)
-    trust = (1 - 4 * lost - 2 * jnp.sqrt(blur.sum())) ** -0.5
-    error = at.error + rounding.of_sum(plan.chunk, theta.dtype) * length * jnp.sqrt(at.squares)
+    # How the second step responds to an error in each entry of the gradient.
+    responses = (
+        matmul(system.basis.mT, factor.T.reshape(*ridge.shape, -1)) * slots.curved[..., None]
+    )
+    variances = (responses**2).sum(axis=2)
+    error = at.error + rounding.of_sum(rows.chunk, theta.dtype) * first * jnp.sqrt(at.squares)
     noise = jnp.sqrt((variances * slots.gather(error) ** 2).sum())
-    left = slots.gather(slope + pull) + resisted
-    left = whitened(left, pull_sums + slots.column_sums(resisted[..., None])[..., 0])
-    second = trust * (jnp.linalg.norm(left) + noise)
+    # Rounding of the Hessian, and of the whitened features, may have overstated it by a share.
+    blur = rounding.of_sum(columns, theta.dtype) ** 2 * variances * slots.gather(at.squares)
+    trust = (1 - 4 * lost - 2 * jnp.sqrt(blur.sum())) ** -0.5
+    second = trust * (left + noise)
 
-    free = ~pinned & needed & ~(absent[:, None] & problem.unpenalised(lam))
+    free = ~slots.scatter(slots.used, len(needed)) & needed
+    free &= ~(absent[:, None] & problem.unpenalised(lam))
     softness = jnp.where(free & (at.squares > 0), 1 / (lam * penalty.l2), 0)
     jointly = jnp.sqrt((error**2 * softness).sum())
     jointly += second * jnp.sqrt(2 * (at.squares * softness).sum(axis=1).max())
     doubt = Doubt(error + second * jnp.sqrt(at.squares), jointly)
+    cost = at.leak + linear.slack + 2 * spare * (radius > 0).any()
     cost += conjugate_gap(penalty, lam, theta, at.value, slope, doubt, free)
-    excess = cost + (length + second + at.misplaced) ** 2
-    exists = (2 * trust * second * leverage < 1) & jnp.isfinite(excess)
-    gap = as_gap(jnp.where(exists, excess, jnp.inf), at.value)
-    return Corrected(gap, exists, length, noise, system, ridge, factor)
+    excess = cost + (first + second + at.misplaced) ** 2
+
+    def by_source() -> Array:  # most of the second step's length may lie along one steep column
+        sources = (_DEVIATIONS * slots.gather(error)[..., None] * responses).reshape(factor.shape)
+        rest = left + (trust**2 - 1) * second
+        return 2**0.5 * jnp.vstack([matmul(sources, factor), rest * factor])
+
+    exists = jnp.isfinite(excess)
+    root = when(exists & rows.exact, by_source, jnp.vstack([trust * second * factor, 0 * factor]))
+    exists = when(exists, lambda: _stays_positive(system, step, root), exists)
+    gap = as_gap(jnp.where(exists, excess, jnp.inf), at.value, at.unsure)
+    return Corrected(gap, exists, first, noise, system, ridge, factor, linear.dual)
 
 
 def _urgency(penalty: Penalty, lam: Array, theta: Array, at: Slopes, noise: Array) -> Array:
@@ -169,46 +134,42 @@ def _urgency(penalty: Penalty, lam: Array, theta: Array, at: Slopes, noise: Arra
     return jnp.where(ridge + radius > 0, urgency, 3)
 
 
-def _balanced(
-    penalty: Penalty, wanted: Array, theta: Array, pinned: Array, absent: Array
-) -> tuple[Array, Array]:
-    """`V` sums to zero over the classes, so the linearisation should too. Returns it, changed to
-    that end where all classes have a slot, and the sums that remain."""
-    present = ~absent[:, None]
-    if penalty.kind == "group":
-        wanted = jnp.where(present, wanted, 0)
-        mean = wanted.sum(axis=0) / present.sum(dtype=wanted.dtype)
-        return jnp.where(present, wanted - mean, 0), jnp.zeros_like(mean)
-    shared, wanted = (pinned | ~present).all(axis=0), penalty.project(wanted)
-    loosest = jnp.where(present, abs(wanted) + abs(theta), jnp.inf).argmin(axis=0)
-    loosest = shared & (jnp.arange(len(theta))[:, None] == loosest)
-    balance = -jnp.where(loosest, 0, wanted).sum(axis=0)
-    return jnp.where(loosest, balance.clip(-1, 1), wanted), balance.clip(-1, 1) - balance
+def _changes(system: System, step: Array, chunk: Chunk) -> Float[Array, "K n"]:
+    """`Q / P − 1` after `step`, cut short on a row that it would leave without room."""
+    step, proba = jnp.where(system.slots.curved, step.reshape(system.live.shape), 0), chunk.proba
+    logits = matmul(step[:, None], chunk.whitened)[:, 0]
+    logits -= jnp.take_along_axis(logits, proba.argmax(axis=0)[None], axis=0)
+    change = jnp.where(proba > 0, logits - sum_classes(proba * logits) / sum_classes(proba), 0)
+    return change / jnp.maximum(-change.min(axis=0) / _MOST_SHRINKING, 1)
 
 
-def _take_step(
-    rows: Rows, theta: Array, absent: Array, system: System, step: Array, covariances: Array
-) -> tuple[Array, Array, Array]:
-    """How `V` changes from `P` to `Q`, and their χ² divergence. Third, the most by which a further
-    step of length one can move a logit, as a share of what is left of its probability."""
-    step = jnp.where(system.slots.curved, step.reshape(system.live.shape), 0)
+def _take_step(system: System, step: Array) -> tuple[Array, Array]:
+    """How `V` changes from `P` to `Q`, and their χ² divergence."""
 
-    def visit(carry: tuple[Array, Array, Array], block: Objective, features: Array) -> tuple:
-        proba = Residuals.of(block, theta, absent).proba
-        whitened = matmul(system.basis, system.slots.features(features))
-        logits = matmul(step[:, None], whitened)[:, 0]
-        logits -= jnp.take_along_axis(logits, proba.argmax(axis=0)[None], axis=0)
-        change = jnp.where(proba > 0, logits - sum_classes(proba * logits) / sum_classes(proba), 0)
-        change /= jnp.maximum(-change.min(axis=0) / _MOST_SHRINKING, 1)
-        flow = block.weights * proba * change
+    def visit(sums: tuple[Array, Array], chunk: Chunk) -> tuple[Array, Array]:
+        change = _changes(system, step, chunk)
+        flow = chunk.weights * chunk.proba * change
+        return sums[0] + matmul(flow, chunk.features.T), sums[1] + (flow * change).sum()
+
+    nothing = jnp.zeros_like(system.theta), jnp.zeros((), step.dtype)
+    return system.rows.total(system.reduce(visit, nothing))
+
+
+def _stays_positive(system: System, step: Array, root: Array) -> Bool[Array, ""]:
+    """Whether `Q` does, under a further step `u @ root` for any `u` of length one."""
+    blocks = root.T.reshape(*system.live.shape, -1)
+    covariances = matmul(blocks, blocks.mT)
+
+    def visit(most: Array, chunk: Chunk) -> Array:
+        left, whitened = 1 + _changes(system, step, chunk).min(axis=0), chunk.whitened
         reach = jnp.sqrt(abs(whitened * matmul(covariances, whitened)).sum(axis=1))
-        reach = jnp.where(proba > 0, reach, 0).max(axis=0) / (1 + change.min(axis=0))
-        return (
-            carry[0] + matmul(flow, features.T),
-            carry[1] + (flow * change).sum(),
-            jnp.maximum(carry[2], reach.max()),
-        )
+        reach = 2 * jnp.where(chunk.proba > 0, reach, 0).max(axis=0) / left
+        # That is far too much for a huge row whose classes move together, so look more closely.
+        worst = lax.top_k(reach, min(_CLOSE_ROWS, len(reach)))[1]
+        moves, near = matmul(whitened[..., worst].mT, blocks), chunk.proba[:, worst]
+        moves -= (near[..., None] * moves).sum(axis=0) / near.sum(axis=0)[:, None]
+        closely = jnp.where(near > 0, jnp.linalg.norm(moves, axis=2), 0).max(axis=0)
+        return jnp.maximum(most, reach.at[worst].set(closely / left[worst]).max())
 
-    zero, layout = jnp.zeros((), theta.dtype), rows.objective.design.layout
-    moved, chi2, reach = rows.reduce(visit, (jnp.zeros_like(theta), zero, zero))
-    return *layout.total((moved, chi2)), layout.largest(reach)
+    most = jnp.nan_to_num(system.reduce(visit, jnp.zeros((), step.dtype)), nan=1)
+    return system.rows.objective.design.layout.largest(most) < 1

@@ -17,7 +17,7 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from jsoftmax._defaults import OBJECTIVE_FLOOR
-from jsoftmax._design import matmul
+from jsoftmax._design import matmul, sum_rows
 from jsoftmax._objective import Objective
 from jsoftmax._penalty import Penalty
 from jsoftmax._solver.problem import Problem
@@ -44,6 +44,15 @@ class Residuals(NamedTuple):
         sizes = abs(error) if block.y.ndim == 1 else error + 2 * targets
         leak = share / (1 - share)
         return cls(losses, leak, error, proba, block.curvature(error), block.weights * sizes)
+
+    def misplacement(self, block: Objective, error: Float[Array, "K n"]) -> Float[Array, " 2"]:
+        """Bounds on what such an `error` in each logit does: the χ² divergence that it causes, and
+        the first-order change of the loss. It may have made the curvature too small."""
+        tiny = jnp.finfo(error.dtype).tiny * block.weights
+        curvature = jnp.minimum((self.curvature + tiny) * jnp.exp(4 * error), block.weights)
+        return jnp.stack(
+            [sum_rows(x).sum() for x in (2 * curvature * error**2, self.sizes * error)]
+        )
 
 
 class Survey(NamedTuple):
@@ -105,8 +114,11 @@ def conjugate_gap(
     return jnp.fmin(smooth, kink + rest.sum() + value * jnp.maximum(most, 0))
 
 
-def as_gap(excess: Array, value: Array) -> Float[Array, ""]:
-    """The gap, from a bound on `f − f*` that may be infinite or NaN. `f*` is never negative."""
-    slack = 256 * rounding.unit(value.dtype)
-    excess = jnp.fmin(excess, value) * (1 + slack)
-    return excess / jnp.maximum(value * (1 - slack) - excess, OBJECTIVE_FLOOR)
+def as_gap(excess: Array, value: Array, unsure: Array) -> Float[Array, ""]:
+    """The gap, from a bound on `f − f*` that may be infinite or NaN, and from `f* ≥ 0`.
+
+    `value` is `f`, give or take `unsure` and the rounding of its own sum.
+    """
+    slack = rounding.of_sum(2**16, value.dtype)
+    excess = jnp.fmin(excess, value + unsure) * (1 + slack)
+    return excess / jnp.fmax(value * (1 - slack) - unsure - excess, OBJECTIVE_FLOOR)

@@ -8,6 +8,7 @@ one's slot stands for moving them all together, which the loss cannot feel.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -18,8 +19,11 @@ from jaxtyping import Bool, Float, Int
 from jsoftmax._design import matmul
 from jsoftmax._objective import Objective
 from jsoftmax._solver.cholesky import whiten
+from jsoftmax._solver.control import when
 from jsoftmax._solver.proof.duality import Residuals
-from jsoftmax._solver.proof.rows import Rows
+from jsoftmax._solver.proof.rows import Carry, Rows
+
+_MOST_LOST = 1e-3  # of the Hessian to rounding, before it is summed a second time
 
 
 class Slots(NamedTuple):
@@ -66,9 +70,22 @@ class Slots(NamedTuple):
         return jnp.zeros_like(flat).at[first].add(flat)[first].reshape(values.shape)
 
 
+class Chunk(NamedTuple):
+    """Some rows, as the system sees them."""
+
+    weights: Float[Array, " n"]
+    proba: Float[Array, "K n"]
+    curvature: Float[Array, "K n"]
+    features: Float[Array, "d+1 n"]
+    whitened: Float[Array, "K m n"]  # the features of each class's slots
+
+
 class System(NamedTuple):
     """The loss's Hessian on some rows, which is no greater than that on all. M is K·m."""
 
+    rows: Rows
+    theta: Float[Array, "K d+1"]
+    absent: Bool[Array, " K"]
     slots: Slots
     live: Bool[Array, "K m"]  # has any curvature, of the loss or of the penalty
     basis: Float[Array, "K m m"]
@@ -76,7 +93,7 @@ class System(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, theta: Array, absent: Array, slots: Slots, ridge: Array) -> System:
-        (K, m), total = slots.used.shape, rows.objective.design.layout.total
+        (K, m), total = slots.used.shape, rows.total
         same = jnp.eye(m, dtype=bool)
 
         def gram(features: Array, curvature: Array) -> Array:
@@ -92,16 +109,22 @@ class System(NamedTuple):
         own = slots.used & ~slots.common
         basis = jnp.where(own[:, None] & own[..., None], jax.vmap(whiten)(grams)[0], 0)
 
-        def add(sums: tuple[Array, Array], block: Objective, features: Array) -> tuple:
-            seen, whitened = Residuals.of(block, theta, absent), matmul(basis, slots.features(features))
-            scaled = (whitened * (seen.proba * jnp.sqrt(block.weights))[:, None]).reshape(K * m, -1)
-            return sums[0] + gram(whitened, seen.curvature), sums[1] + matmul(scaled, scaled.T)
+        live = slots.curved | (slots.used & (ridge > 0))
+        system = cls(
+            rows, theta, absent, slots, live, basis, jnp.zeros((K * m, K * m), theta.dtype)
+        )
 
-        within, between = total(rows.reduce(add, (zeros, jnp.zeros((K * m, K * m), theta.dtype))))
+        def add(sums: tuple[Array, Array], chunk: Chunk) -> tuple[Array, Array]:
+            roots = chunk.proba * jnp.sqrt(chunk.weights)
+            scaled = (chunk.whitened * roots[:, None]).reshape(K * m, -1)
+            return sums[0] + gram(chunk.whitened, chunk.curvature), sums[1] + matmul(
+                scaled, scaled.T
+            )
+
+        within, between = total(system.reduce(add, (zeros, system.hessian)))
         one_class = jnp.eye(K, dtype=bool)[:, None, :, None]
         hessian = jnp.where(one_class, within[:, :, None], -between.reshape(K, m, K, m))
-        live = slots.curved | (slots.used & (ridge > 0))
-        return cls(slots, live, basis, hessian.reshape(K * m, -1))
+        return system._replace(hessian=hessian.reshape(K * m, -1))
 
     def pull(self, gradients: Float[Array, "K m x"], sums: Array | None = None) -> Array:
         """Gradients in the changed variables, given their `sums` over each column if known."""
@@ -109,17 +132,80 @@ class System(NamedTuple):
         pulled = jnp.where(self.slots.common[..., None], sums, matmul(self.basis, gradients))
         return jnp.where(self.live[..., None], pulled, 0).reshape(len(self.hessian), -1)
 
+    def gradient(self, slope: Array, pull: Array, sums: Array | None = None) -> Float[Array, "M 1"]:
+        """`pull` for the loss's `slope`, whose sums are zero, plus a penalty's."""
+        sums = self.slots.column_sums(pull[..., None]) if sums is None else sums[..., None]
+        return self.pull((slope + pull)[..., None], sums)
+
     def push(self, steps: Float[Array, "M x"]) -> Float[Array, "K m x"]:
         """The transpose of `pull`."""
         steps = jnp.where(self.live[..., None], steps.reshape(*self.live.shape, -1), 0)
         together = self.slots.column_sums(jnp.where(self.slots.common[..., None], steps, 0))
         return matmul(self.basis.mT, steps) + jnp.where(self.slots.used[..., None], together, 0)
 
+    def multipliers(
+        self, factor: Array, gradient: Float[Array, "M 1"], held: Bool[Array, "K m"]
+    ) -> Float[Array, "K m"]:
+        """The Lagrange multipliers that keep the `held` slots still, for a gradient times `factor`.
+
+        They are the forces left after a Newton step in the others. On a steep column, the force
+        before that step is all rounding.
+        """
+
+        order = jnp.argsort(~held.ravel())
+        first, same = held.ravel()[order], jnp.eye(held.size, dtype=factor.dtype)
+        forces = self.push(factor.T).reshape(factor.shape)[order].T * first
+        triangle = jnp.linalg.qr(jnp.hstack([forces, -gradient]), mode="r")
+        square, target = jnp.where(first, triangle[:, :-1], same), triangle[:, -1:] * first[:, None]
+        found = lax.linalg.triangular_solve(square, target, left_side=True)
+        return same[0].at[order].set(found[:, 0]).reshape(held.shape)
+
+    def reduce(self, visit: Callable[[Carry, Chunk], Carry], first: Carry) -> Carry:
+        """`visit(carry, chunk)` for this device's rows."""
+
+        def on_block(carry: Carry, block: Objective, features: Array) -> Carry:
+            seen = Residuals.of(block, self.theta, self.absent)
+            whitened = matmul(self.basis, self.slots.features(features))
+            return visit(
+                carry, Chunk(block.weights, seen.proba, seen.curvature, features, whitened)
+            )
+
+        return self.rows.reduce(on_block, first)
+
     def factor(self, stiffness: Float[Array, "M M"]) -> tuple[Float[Array, "M M"], Array]:
         """As `whiten`, for the Hessian plus a penalty's, which is given in the slots."""
-        shape = *self.live.shape, -1
-        matrix = self.hessian + self.pull(self.pull(stiffness.reshape(shape)).T.reshape(shape))
-        live = self.live.ravel()
-        matrix = jnp.where(live & live[:, None], matrix, jnp.eye(len(live), dtype=matrix.dtype))
-        factor, lost = whiten(matrix)
-        return factor, jnp.where((jnp.diag(matrix) > 0).all(), lost, jnp.inf)
+        shape, live = (*self.live.shape, -1), self.live.ravel()
+        penalty = self.pull(self.pull(stiffness.reshape(shape)).T.reshape(shape))
+        same = jnp.eye(len(live), dtype=penalty.dtype)
+
+        def turn(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            turns, old, _ = carry
+            matrix = when(turns > 0, lambda: self._whitened(old, penalty), self.hessian + penalty)
+            matrix = jnp.where(live & live[:, None], matrix, same)
+            new, lost = whiten(matrix)
+            lost = jnp.where((jnp.diag(matrix) > 0).all(), lost, jnp.inf)
+            return turns + 1, when(turns > 0, lambda: matmul(new, old), new), lost
+
+        def wanted(carry: tuple[Array, Array, Array]) -> Array:
+            return (carry[0] == 0) | ((carry[0] == 1) & (carry[2] > _MOST_LOST) & self.rows.exact)
+
+        return lax.while_loop(wanted, turn, (jnp.int32(0), same, same[0, 0]))[1:]
+
+    def _whitened(self, factor: Array, penalty: Array) -> Float[Array, "M M"]:
+        """`factor @ (hessian + penalty) @ factor.T`, summed anew from rows that `factor` has met.
+
+        It costs K times as much, and resolves what a huge row hides by tying classes together.
+        """
+        blocks = factor.T.reshape(*self.live.shape, -1)
+
+        def add(total: Array, chunk: Chunk) -> Array:
+            mean = matmul(factor, (chunk.whitened * chunk.proba[:, None]).reshape(len(factor), -1))
+
+            def add_class(k: Array, total: Array) -> Array:
+                apart = matmul(blocks[k].T, chunk.whitened[k]) - mean / chunk.proba.sum(axis=0)
+                return total + matmul(apart * chunk.weights * chunk.proba[k], apart.T)
+
+            return lax.fori_loop(0, len(blocks), add_class, total)
+
+        loss = self.rows.total(self.reduce(add, jnp.zeros_like(factor)))
+        return loss + matmul(matmul(factor, penalty), factor.T)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from jsoftmax._design import matmul, sum_rows
+from jsoftmax._design import matmul
 from jsoftmax._objective import Objective
 from jsoftmax._solver.cholesky import whiten
 from jsoftmax._solver.problem import Problem
@@ -46,7 +46,7 @@ def plain_bound(problem: Problem, lam: Array, theta: Float[Array, "K d+1"]) -> B
         return (
             matmul(seen.proba * block.weights, seen.proba.T),
             matmul(seen.sizes, jnp.stack([jnp.ones_like(norms), norms, square_norms], axis=1)),
-            sum_rows(rounding.shift_of_logits(seen.curvature, block.weights, error)).sum(),
+            seen.misplacement(block, error),
         ), None
 
     found = survey(problem, lam, theta, visit, problem.square_norms)
@@ -59,11 +59,15 @@ def plain_bound(problem: Problem, lam: Array, theta: Float[Array, "K d+1"]) -> B
 
     def gap(theta: Array, slope: Array, step: Array, leak: Array) -> Array:
         each = jnp.sqrt(2 * mass[:, None]) * (relative * spread + far)
-        jointly = jnp.linalg.norm(relative * reach + jnp.sqrt((far**2 * penalty.lightness).sum()) * mass)
+        jointly = jnp.linalg.norm(
+            relative * reach + jnp.sqrt((far**2 * penalty.lightness).sum()) * mass
+        )
         jointly += step * jnp.sqrt(2 * trace.max())  # Cauchy–Schwarz, in the Hessian's norm
         doubt = Doubt(each + step * spread / 2, jointly / jnp.sqrt(lam * penalty.convexity))
         rest = conjugate_gap(penalty, lam, theta, found.value, slope, doubt, features)
-        return as_gap(leak + (step + jnp.sqrt(misplaced)) ** 2 + rest, found.value)
+        return as_gap(
+            leak + (step + jnp.sqrt(misplaced[0])) ** 2 + rest, found.value, misplaced.sum()
+        )
 
     at_best = -lam * (penalty.l2 * theta + penalty.l1 * penalty.signs(theta))
     return Bound(

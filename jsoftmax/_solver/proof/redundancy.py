@@ -20,7 +20,9 @@ def redundant(rows: Rows, unpenalised: Bool[Array, " d+1"], most: int) -> Bool[A
     By QR with column pivoting (Businger and Golub 1965). Each row is scaled to length one, so that
     a row of huge values cannot hide what the others show.
     """
-    dtype = rows.objective.weights.dtype
+    dtype, design = rows.objective.weights.dtype, rows.objective.design
+    design = design._replace(shift=0 * design.shift)  # the stored values are what was rounded
+    rows = rows._replace(objective=rows.objective._replace(design=design))
     chosen, columns = lax.top_k(unpenalised.astype(dtype), most)
 
     def reduced(matrix: Array) -> Array:
@@ -30,7 +32,7 @@ def redundant(rows: Rows, unpenalised: Bool[Array, " d+1"], most: int) -> Bool[A
         return reduced(jnp.vstack([triangle, _unit_columns(features[columns] * chosen[:, None]).T]))
 
     triangle = rows.reduce(add, jnp.zeros((most, most), dtype))
-    triangle = _unit_columns(rows.objective.design.layout.stacked(triangle))
+    triangle = _unit_columns(design.layout.stacked(triangle))
     triangle, order = jax.scipy.linalg.qr(triangle, mode="r", pivoting=True)
     spanned = abs(jnp.diag(triangle)) <= _ROUNDINGS * rounding.unit(dtype)
     return jnp.zeros_like(unpenalised).at[columns[order]].set(spanned) & unpenalised

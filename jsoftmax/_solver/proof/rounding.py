@@ -43,10 +43,3 @@ def of_origin(design: Design, relative: float | Array) -> Float[Array, " d+1"]:
     if design.is_sparse:
         error += 2 * relative * abs(design.shift - design.X.base)
     return jnp.pad(error, (0, 1)) * design.scale
-
-
-def shift_of_logits(curvature: Float[Array, "K n"], weights: Array, error: Array) -> Array:
-    """For each row and class, a bound on the weighted χ² divergence that such an `error` in its
-    logit causes. `curvature` is `w P (1 − P)`, which the error may have made too small."""
-    tiny = jnp.finfo(error.dtype).tiny * weights
-    return 2 * jnp.minimum((curvature + tiny) * jnp.exp(4 * error), weights) * error**2

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -20,6 +20,11 @@ class Rows(NamedTuple):
     objective: Objective
     chosen: Bool[Array, " n"]
     chunk: int
+    exact: Array | bool = True  # no row that matters is left out
+
+    def total(self, values: Any) -> Any:
+        """The sum over the devices."""
+        return self.objective.design.layout.total(values)
 
     def reduce(
         self, visit: Callable[[Carry, Objective, Float[Array, "d+1 chunk"]], Carry], first: Carry

@@ -17,6 +17,7 @@ from jsoftmax._solver.proof.rows import Rows
 
 Cause = Int[Array, " 3"]  # a class; a feature; whether that feature is enough. −1 for no cause
 NO_CAUSE = -1
+_HORIZON = 40  # logits, beyond which a probability is lost in float64's rounding
 
 
 def by_one_feature(rows: Rows, problem: Problem, unpenalised: Bool[Array, " d+1"]) -> Cause:
@@ -42,13 +43,25 @@ def by_one_feature(rows: Rows, problem: Problem, unpenalised: Bool[Array, " d+1"
     return jnp.where(splits.any(), place, NO_CAUSE).astype(jnp.int32)
 
 
-def along(problem: Problem, direction: Float[Array, "K d+1"], leader: Array) -> Cause:
-    """The class and feature that move most, if this is such a direction to within rounding."""
+def along(
+    problem: Problem,
+    theta: Array,
+    direction: Float[Array, "K d+1"],
+    leader: Array,
+    roughly: Array | bool,
+) -> Cause:
+    """The class and feature that move most, if this is such a direction to within rounding.
+
+    Its smallest entries are taken for noise, and more of them if `roughly`. A class may gain on a
+    row where, from `theta`, it has no chance even after many such steps.
+    """
     present, unit = ~problem.absent[:, None], rounding.unit(direction.dtype)
     direction = jnp.where(present, direction - direction[leader], 0)
     design = problem.objective.design
     moves = abs(direction) * jnp.sqrt(problem.mean_square)
-    direction = jnp.where(moves > unit**0.5 * moves.max(), direction, 0)
+    direction = jnp.where(
+        moves > jnp.where(roughly, unit**0.4, unit**0.7) * moves.max(), direction, 0
+    )
     original, zero = design.to_original(direction), jnp.zeros_like(design.shift)
     largest = abs(original).max(axis=0, keepdims=True)
 
@@ -57,7 +70,9 @@ def along(problem: Problem, direction: Float[Array, "K d+1"], leader: Array) -> 
         terms = jnp.sqrt(block.design.X.square_times(largest[:, :-1] ** 2, zero)) + largest[:, -1:]
         leads = jnp.where(labelled, logits, jnp.inf).min(axis=0) - logits
         counted, tie = present & (block.weights > 0), unit**0.7 * terms
-        found = jnp.stack([~(leads >= -tie), leads > 100 * tie]) & counted
+        now = block.logits(theta)
+        hopeless = (now.max(axis=0) - now + _HORIZON * leads > _HORIZON) & ~labelled
+        found = jnp.stack([~(leads >= -tie) & ~hopeless, leads > 100 * tie]) & counted
         return found.sum(axis=(1, 2), dtype=direction.dtype), None
 
     (losers, winners), _ = problem.objective.fold(visit, squares=True)

@@ -1,0 +1,54 @@
+"""The gradient of the loss, with a bound on the rounding of each entry."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
+
+from jsoftmax._design import matmul, sum_rows
+from jsoftmax._objective import Objective
+from jsoftmax._solver.problem import Problem
+from jsoftmax._solver.proof import rounding
+from jsoftmax._solver.proof.duality import Residuals, survey
+
+
+class Slopes(NamedTuple):
+    """One pass over the rows. It is dearer than the plain proof's, but tight for each column."""
+
+    value: Float[Array, ""]
+    leak: Float[Array, ""]
+    slope: Float[Array, "K d+1"]
+    error: Float[Array, "K d+1"]
+    squares: Float[Array, "K d+1"]  # at least the Hessian's diagonal
+    misplaced: Float[Array, ""]  # the χ length by which rounding has moved `P`
+    unsure: Float[Array, ""]  # and by how much it may have changed the value
+    mass: Float[Array, " K"]  # of each class's curvature
+    curvature: Float[Array, " n"]  # of each row, with more say for the small classes
+
+    @classmethod
+    def at(cls, problem: Problem, lam: Array, theta: Array) -> Slopes:
+        design, (K, width) = problem.objective.design, theta.shape
+        original, zero = design.to_original(theta), jnp.zeros_like(design.shift)
+        counts = (original != 0).sum(axis=1, keepdims=True).astype(theta.dtype)
+        rarity = jnp.where(problem.shares > 0, problem.shares, 1) ** -0.5
+
+        def visit(block: Objective, seen: Residuals) -> tuple[tuple, Array]:
+            terms = jnp.sqrt(counts * block.design.X.square_times(original[:, :-1] ** 2, zero))
+            terms += abs(original[:, -1:]) + 1 + (0 if block.offset is None else abs(block.offset))
+            error = rounding.of_sum(width, theta.dtype) * terms
+            sums = sum_rows(seen.sizes), sum_rows(seen.curvature), seen.misplacement(block, error)
+            squares = block.design.X.square_sums(seen.sizes, design.shift)
+            return (sums, squares), matmul(rarity, seen.curvature)
+
+        found = survey(problem, lam, theta, visit)
+        (sizes, mass, misplaced), squares = found.sums
+        squares = jnp.column_stack([squares, sizes]) * design.scale**2
+        relative = rounding.of_gradient(design, len(found.rows), K)
+        error = relative * jnp.sqrt(sizes[:, None]) * jnp.sqrt(squares)
+        error += sizes[:, None] * rounding.of_origin(design, relative)
+        return cls(
+            *found[:3], error, squares, jnp.sqrt(misplaced[0]), misplaced.sum(), mass, found.rows
+        )
