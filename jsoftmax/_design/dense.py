@@ -30,8 +30,8 @@ def sum_rows(values: Float[Array, "... n"]) -> Array:
 
 
 def run_length(n: int, n_classes: int, dtype: jnp.dtype) -> int:
-    """The rows that `sum_in_runs` takes at a time. Its partial sums need no more room than `X`."""
-    return n if dtype == jnp.float64 else min(n, max(_RUN, 2 * n_classes))
+    """The rows that `sum_in_runs` takes at a time. Its partial sums take less room than `X`."""
+    return n if dtype == jnp.float64 else min(n, max(_RUN, 4 * n_classes))
 
 
 def sum_in_runs(weights: Float[Array, "K n"], X: Float[Array, "n d"]) -> Float[Array, "K d"]:
@@ -39,12 +39,14 @@ def sum_in_runs(weights: Float[Array, "K n"], X: Float[Array, "n d"]) -> Float[A
     run = run_length(len(X), len(weights), X.dtype)
     if run == len(X):
         return matmul(weights, X)
-    spare = (0, -len(X) % run), (0, 0)
-    runs = [jnp.pad(part, spare).reshape(-1, run, part.shape[1]) for part in (weights.T, X)]
-    sums = matmul(runs[0].mT, runs[1])
+    spare, (K, d) = -len(X) % run, (len(weights), X.shape[1])
+    weights = jnp.pad(weights, ((0, 0), (0, spare))).reshape(K, -1, run)
+    X = jnp.pad(X, ((0, spare), (0, 0))).reshape(-1, run, d)
+    sums = jnp.einsum("kri,rid->rkd", weights, X, precision=lax.Precision.HIGHEST)
     while len(sums) > 1:
-        sums = jnp.pad(sums, ((0, -len(sums) % _FAN), (0, 0), (0, 0)))
-        sums = sums.reshape(-1, _FAN, *sums.shape[1:]).sum(axis=1)
+        fan = min(_FAN, len(sums))
+        sums = jnp.pad(sums, ((0, -len(sums) % fan), (0, 0), (0, 0))).reshape(fan, -1)
+        sums = matmul(jnp.ones(fan, sums.dtype), sums).reshape(-1, K, d)
     return sums[0]
 
 

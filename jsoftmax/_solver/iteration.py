@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsoftmax._defaults import OBJECTIVE_FLOOR
-from jsoftmax._solver.control import first_status, when
+from jsoftmax._solver import intercepts
+from jsoftmax._solver.control import first_status, select, when
 from jsoftmax._solver.line_search import Evaluate, Point
 from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.preconditioner import Preconditioner
@@ -27,9 +28,9 @@ from jsoftmax._solver.state import (
 )
 from jsoftmax._status import Status
 
-_DRIFT = 0.15  # a preconditioner is not worth rebuilding for less
 _LIGHT_PATIENCE = 8
-_SETTLED = 0.01  # a fit seems done once its next step would gain this share of the target
+_FAR = 300  # a plain bound of this many targets is far from holding
+_SETTLED = 0.03  # a fit seems done once its next step would gain this share of the target
 _STEPS_PER_DECADE = 2  # by which the plain bound usually falls at the end
 
 
@@ -55,8 +56,8 @@ def iterate(
     settled = ahead <= _SETTLED * limits.target
     stuck = moving & ~(gain / scale > jnp.finfo(gain.dtype).eps ** 1.75)
     near = (forecast * state.optimism <= limits.target) & (provable | settled)
-    # Early in a long way to go, see whether that way is open and worth taking.
-    near |= settled & (state.failures == 0) & (forecast > 100 * limits.target)
+    # With a long way still to go, see whether that way is open and worth taking.
+    near |= settled & (state.failures == 0) & (forecast > _FAR * limits.target)
 
     # Rebuild once this preconditioner has had its turn, if the iterations that lie ahead at the
     # present rate would cost more than a new one.
@@ -64,11 +65,10 @@ def iterate(
     patience = jnp.where(pre.is_light, _LIGHT_PATIENCE, usual).astype(gain.dtype)
     first_gain = jnp.where(age == 1, gain, state.first_gain)
     rate = jnp.log(first_gain / gain) / age.astype(gain.dtype)
-    to_go = jnp.clip(forecast, ahead, ahead / _SETTLED)
+    to_go = jnp.minimum(state.optimism * forecast, _FAR * ahead).clip(max=1)
     slow = jnp.log(to_go / limits.target) > (patience + 4) * rate
     stale = (age >= jnp.maximum(2, 0.7 * patience - 0.5)) & slow
-    moved = when(stale, lambda: pre.drift(problem, point) > _DRIFT, stale)
-    stale &= moved | (pre.lam > 100 * state.lam)
+    stale = when(stale, lambda: pre.is_outdated(problem, point, state.lam), stale)
     stale |= age >= 4 * patience + 20 + n_iter // 2
     stale |= pre.is_light & (n_iter >= 2 * plan.light_steps)
 
@@ -93,7 +93,8 @@ def iterate(
 
 def judge(plan: Plan, problem: Problem, limits: Limits, pre: Preconditioner, state: State) -> State:
     """Try the plain proof. `PRECISION` hands the fit on, to Newton's method or to float64."""
-    value, gap, floor = plain_bound(problem, state.lam, state.point.theta)
+    theta = intercepts.polished(problem, state.point, pre.see(problem, state.point))
+    value, gap, floor = plain_bound(problem, state.lam, theta)
     provable = ~problem.unpenalised(state.lam)[:-1].any()
     reached, settled = (gap <= limits.target) & provable, state.ahead <= _SETTLED * limits.target
     steps_to_go = _STEPS_PER_DECADE * jnp.log10(gap / limits.target)
@@ -106,11 +107,12 @@ def judge(plan: Plan, problem: Problem, limits: Limits, pre: Preconditioner, sta
         Status.MAX_ITER: state.n_iter >= limits.max_iter,
         STALE: state.stuck | ((state.n_iter == 0) & ~pre.reusable),
     }
+    status = first_status(verdicts, DESCENDING)
     return state._replace(
-        point=state.point._replace(value=value),
-        status=first_status(verdicts, DESCENDING),
+        point=select(status >= 0, state.point._replace(theta=theta, value=value), state.point),
+        status=status,
         gap=gap,
-        optimism=jnp.clip(2 * gap / state.forecast, 1, 100 * state.optimism),
+        optimism=jnp.clip(2 * gap / state.forecast, state.optimism, 100 * state.optimism),
         failures=state.failures + 1,
     )
 
@@ -119,10 +121,6 @@ def _forecast(problem: Problem, lam: Array, point: Point) -> Array:
     """About what the plain proof would find for `f − f*`, were no feature unpenalised."""
     penalty, among = problem.objective.penalty, ~problem.unpenalised(lam)
     slope = point.gradient - lam * penalty.l2 * point.theta
-    # The intercepts' step moves the rest of the gradient by about its slope times a row's length.
-    drift = abs(point.gradient[:, -1:]) * jnp.sqrt(problem.mean_square)
-    jointly = jnp.sqrt(jnp.where(among, drift**2 / (lam * penalty.l2), 0).sum())
-    excess = conjugate_gap(
-        penalty, lam, point.theta, point.value, slope, Doubt(drift, jointly), among
-    )
+    sure = Doubt(jnp.zeros_like(slope), jnp.zeros_like(lam))
+    excess = conjugate_gap(penalty, lam, point.theta, point.value, slope, sure, among)
     return jnp.fmin(excess, point.value)

@@ -16,6 +16,7 @@ from jsoftmax._defaults import OBJECTIVE_FLOOR
 from jsoftmax._design import matmul
 from jsoftmax._solver import active_set
 from jsoftmax._solver.control import first_status, when
+from jsoftmax._solver.intercepts import without_absent
 from jsoftmax._solver.line_search import Point, backtrack, search
 from jsoftmax._solver.plan import NewtonPlan
 from jsoftmax._solver.problem import Coordinates, Problem
@@ -129,7 +130,7 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
                 start.theta, direction
             )
             point, length, _ = backtrack(at, penalty, lam, start, direction, gain, gain > 0)
-        return point.theta, length
+        return without_absent(problem, point), length
 
     theta, length = when(moving, step, (state.point.theta, jnp.zeros_like(lam)))
     slopes = Slopes.at(problem, lam, theta)

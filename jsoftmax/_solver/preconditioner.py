@@ -21,6 +21,9 @@ from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.spectral import spectral
 from jsoftmax._solver.stand_ins import Seen, stand_ins, thinned
 
+_DRIFT = 0.15  # of the rows' curvature
+_OVERSTATED = 100  # the factor by which the curvature in some direction may be
+
 
 class Preconditioner(NamedTuple):
     """The curvature at one point, in the form that the step needs."""
@@ -88,11 +91,18 @@ class Preconditioner(NamedTuple):
         assert point.error is not None
         return Seen(problem, point.error)
 
-    def drift(self, problem: Problem, point: Point) -> Float[Array, ""]:
-        """The share of the rows' curvature that has moved since this was built."""
+    def is_outdated(self, problem: Problem, point: Point, lam: Array) -> Bool[Array, ""]:
+        """Whether the curvature has moved enough since this was built to be worth a new one."""
         seen = self.see(problem, point)
-        total, curvature = seen.problem.objective.total, seen.curvature
-        return total(abs(curvature - self.curvature)).sum() / total(curvature).sum()
+        objective, curvature = seen.problem.objective, seen.curvature
+        drift = objective.total(abs(curvature - self.curvature)).sum()
+        drifted = drift > _DRIFT * objective.total(curvature).sum()
+        if isinstance(self.matrix, Hessian):  # it holds no λ
+            return drifted
+        # What a few rows have lost may all lie in one direction, where only λ is left.
+        lost = jnp.maximum(self.curvature - 3 * curvature, 0) * seen.problem.square_norms
+        hidden = objective.total(lost).max() / objective.penalty.convexity
+        return drifted | (self.lam + hidden > _OVERSTATED * lam)
 
 
 def _strong(

@@ -70,7 +70,7 @@ def new_state(plan: Plan, problem: Problem, lam: Array, theta: Array) -> State:
             status=jnp.int32(DESCENDING),
             gap=inf,
             forecast=inf,
-            optimism=jnp.ones_like(lam),
+            optimism=jnp.full_like(lam, 2),
             ahead=inf,
             stuck=jnp.bool_(False),
             values=jnp.zeros(MOST_STEPS, theta.dtype),

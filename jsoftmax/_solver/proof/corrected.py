@@ -100,7 +100,7 @@ def corrected_bound(
     jointly = jnp.sqrt((error**2 * softness).sum())
     jointly += second * jnp.sqrt(2 * (at.squares * softness).sum(axis=1).max())
     doubt = Doubt(error + second * jnp.sqrt(at.squares), jointly)
-    cost = at.leak + linear.slack + 2 * spare * (radius > 0).any()
+    cost = linear.slack + 2 * spare * (radius > 0).any()
     cost += conjugate_gap(penalty, lam, theta, at.value, slope, doubt, free)
     excess = cost + (first + second + at.misplaced) ** 2
 

@@ -4,7 +4,8 @@ For any probabilities `Q` whose `V = Σ wᵢ (Qᵢ − Yᵢ) xᵢᵀ` is zero in
 
     f − f*  ≤  Σ wᵢ KL(Qᵢ ‖ Pᵢ)  +  g(W) + g*(−V) + ⟨V, W⟩
 
-The divergence is bounded by χ², whose root obeys the triangle inequality.
+The divergence is bounded by χ², whose root obeys the triangle inequality. A class without rows has
+no probability in `Q`, which takes a step whose χ² is at most twice what it has in `P`.
 """
 
 from __future__ import annotations
@@ -13,53 +14,38 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
-from jaxtyping import Bool, Float
+from jax import Array, lax
+from jaxtyping import Float
 
 from jsoftmax._defaults import OBJECTIVE_FLOOR
-from jsoftmax._design import matmul, sum_rows
-from jsoftmax._objective import Objective
+from jsoftmax._objective import Objective, sum_classes
 from jsoftmax._penalty import Penalty
 from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.proof import rounding
 
 
 class Residuals(NamedTuple):
-    """One block of rows at `θ`, with no probability left to the classes that have no rows."""
+    """One block of rows at `θ`."""
 
     losses: Float[Array, " n"]
-    leak: Float[Array, " n"]  # at least the loss that those classes had caused
     error: Float[Array, "K n"]  # P − Y
     proba: Float[Array, "K n"]  # never above P by more than a share of it
     curvature: Float[Array, "K n"]  # w P (1 − P)
     sizes: Float[Array, "K n"]  # w |P − Y| before any cancellation; at least the curvature
 
     @classmethod
-    def of(cls, block: Objective, theta: Array, absent: Bool[Array, " K"]) -> Residuals:
-        losses, error = block.losses(theta)
+    def of(cls, block: Objective, theta: Array) -> Residuals:
+        losses, error = lax.optimization_barrier(block.losses(theta))  # or each use repeats `exp`
         targets = block.targets(len(theta))
-        share = matmul(absent.astype(error.dtype), error)
-        error = (jnp.where(absent[:, None], 0, error) + share * targets) / (1 - share)
         proba = jnp.maximum(error + targets * (1 - 8 * rounding.unit(error.dtype)), 0)
         sizes = abs(error) if block.y.ndim == 1 else error + 2 * targets
-        leak = share / (1 - share)
-        return cls(losses, leak, error, proba, block.curvature(error), block.weights * sizes)
-
-    def misplacement(self, block: Objective, error: Float[Array, "K n"]) -> Float[Array, " 2"]:
-        """Bounds on what such an `error` in each logit does: the χ² divergence that it causes, and
-        the first-order change of the loss. It may have made the curvature too small."""
-        tiny = jnp.finfo(error.dtype).tiny * block.weights
-        curvature = jnp.minimum((self.curvature + tiny) * jnp.exp(4 * error), block.weights)
-        return jnp.stack(
-            [sum_rows(x).sum() for x in (2 * curvature * error**2, self.sizes * error)]
-        )
+        return cls(losses, error, proba, block.curvature(error), block.weights * sizes)
 
 
 class Survey(NamedTuple):
     """The outcome of one pass over all rows."""
 
     value: Float[Array, ""]  # f
-    leak: Float[Array, ""]
     slope: Float[Array, "K d+1"]  # V at Q = P: the gradient of the loss
     sums: Any
     rows: Any
@@ -72,11 +58,10 @@ def survey(problem: Problem, lam: Array, theta: Array, visit: Visit, *per_row: A
     """Evaluate anew, with what `visit(block, residuals, *per_row)` adds up and finds for each row."""
 
     def on_block(block: Objective, *per_row: Array) -> tuple[Any, Any]:
-        seen = Residuals.of(block, theta, problem.absent)
+        seen = Residuals.of(block, theta)
         sums, rows = visit(block, seen, *per_row)
         slope = block.design.pull_back_closely(block.weights * seen.error)
-        loss, leak = (block.weights * seen.losses).sum(), (block.weights * seen.leak).sum()
-        return (loss, leak, slope, sums), rows
+        return ((block.weights * seen.losses).sum(), slope, sums), rows
 
     (loss, *rest), rows = problem.objective.fold(on_block, *per_row, squares=True)
     return Survey(loss + lam * problem.objective.penalty.value(theta), *rest, rows)
@@ -103,7 +88,8 @@ def conjugate_gap(
     if penalty.kind != "l2":
         wanted = jnp.where(radius > 0, -V / radius, 0)
         kink, left = lam * penalty.slack(theta, wanted), left + radius * penalty.project(wanted)
-    squares = jnp.where(among, jnp.where(ridge > 0, left**2 / ridge, jnp.inf), 0)
+    squares = jnp.where(ridge > 0, sum_classes(left**2) / ridge, jnp.inf)
+    squares = jnp.where(jnp.atleast_2d(among).any(axis=0), squares, 0)
     smooth = (jnp.sqrt(kink + squares.sum() / 2) + doubt.jointly / 2**0.5) ** 2
     if penalty.kind == "l2":
         return smooth

@@ -100,7 +100,7 @@ class System(NamedTuple):
             return matmul(features * curvature[:, None], features.mT)
 
         def add_grams(grams: Array, block: Objective, features: Array) -> Array:
-            curvature = Residuals.of(block, theta, absent).curvature
+            curvature = Residuals.of(block, theta).curvature
             return grams + gram(slots.features(features), curvature)
 
         zeros = jnp.zeros((K, m, m), theta.dtype)
@@ -164,7 +164,7 @@ class System(NamedTuple):
         """`visit(carry, chunk)` for this device's rows."""
 
         def on_block(carry: Carry, block: Objective, features: Array) -> Carry:
-            seen = Residuals.of(block, self.theta, self.absent)
+            seen = Residuals.of(block, self.theta)
             whitened = matmul(self.basis, self.slots.features(features))
             return visit(
                 carry, Chunk(block.weights, seen.proba, seen.curvature, features, whitened)

@@ -34,6 +34,19 @@ def of_gradient(design: Design, n: int, n_classes: int) -> float:
     return of_sum(design.additions(n, n_classes), design.scale.dtype) / 2
 
 
+def of_logit(width: int, dtype: jnp.dtype) -> float:
+    """The same for a logit, whose terms cancel too."""
+    return of_sum(width, dtype) / 2
+
+
+def of_probabilities(error: Array, curvature: Array, sizes: Array, weights: Array) -> Array:
+    """Two bounds on what an `error` in each logit does: the χ² divergence that it causes, and the
+    first-order change of the loss. It may have made the `curvature` too small."""
+    curvature += jnp.finfo(error.dtype).tiny * weights
+    curvature = jnp.minimum(curvature * jnp.exp(4 * error), weights)
+    return jnp.stack([(curvature * error**2).sum(), (sizes * error).sum()])
+
+
 def of_origin(design: Design, relative: float | Array) -> Float[Array, " d+1"]:
     """What a column's distance from zero adds to that error, per unit of the residuals' magnitudes.
 

@@ -19,11 +19,10 @@ class Slopes(NamedTuple):
     """One pass over the rows. It is dearer than the plain proof's, but tight for each column."""
 
     value: Float[Array, ""]
-    leak: Float[Array, ""]
     slope: Float[Array, "K d+1"]
     error: Float[Array, "K d+1"]
     squares: Float[Array, "K d+1"]  # at least the Hessian's diagonal
-    misplaced: Float[Array, ""]  # the χ length by which rounding has moved `P`
+    misplaced: Float[Array, ""]  # the χ distance of the true `P` from the one that `slope` is of
     unsure: Float[Array, ""]  # and by how much it may have changed the value
     mass: Float[Array, " K"]  # of each class's curvature
     curvature: Float[Array, " n"]  # of each row, with more say for the small classes
@@ -38,8 +37,12 @@ class Slopes(NamedTuple):
         def visit(block: Objective, seen: Residuals) -> tuple[tuple, Array]:
             terms = jnp.sqrt(counts * block.design.X.square_times(original[:, :-1] ** 2, zero))
             terms += abs(original[:, -1:]) + 1 + (0 if block.offset is None else abs(block.offset))
-            error = rounding.of_sum(width, theta.dtype) * terms
-            sums = sum_rows(seen.sizes), sum_rows(seen.curvature), seen.misplacement(block, error)
+            error = rounding.of_logit(width, theta.dtype) * terms
+            sums = (
+                sum_rows(seen.sizes),
+                sum_rows(seen.curvature),
+                rounding.of_probabilities(error, seen.curvature, seen.sizes, block.weights),
+            )
             squares = block.design.X.square_sums(seen.sizes, design.shift)
             return (sums, squares), matmul(rarity, seen.curvature)
 
@@ -49,6 +52,8 @@ class Slopes(NamedTuple):
         relative = rounding.of_gradient(design, len(found.rows), K)
         error = relative * jnp.sqrt(sizes[:, None]) * jnp.sqrt(squares)
         error += sizes[:, None] * rounding.of_origin(design, relative)
-        return cls(
-            *found[:3], error, squares, jnp.sqrt(misplaced[0]), misplaced.sum(), mass, found.rows
-        )
+        # The classes without rows give their probability to the others.
+        absent = problem.absent.astype(theta.dtype)
+        error += 2 * matmul(absent * jnp.sqrt(sizes), jnp.sqrt(squares))
+        distance = jnp.sqrt(misplaced[0]) + jnp.sqrt(2 * matmul(absent, sizes))
+        return cls(*found[:2], error, squares, distance, misplaced.sum(), mass, found.rows)
