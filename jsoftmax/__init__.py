@@ -6,7 +6,10 @@ Each name is imported on first use, so reading data or predicting never waits fo
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from jsoftmax import _fork as _fork  # now, so that it sees every fork
+
 if TYPE_CHECKING:
+    from jsoftmax._duality_gap import duality_gap as duality_gap
     from jsoftmax._evaluation import Evaluation as Evaluation
     from jsoftmax._evaluation import evaluate as evaluate
     from jsoftmax._fit import fit as fit
@@ -35,9 +38,10 @@ if TYPE_CHECKING:
     from jsoftmax.io import read_blocks as read_blocks
     from jsoftmax.io import save_idx as save_idx
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _EXPORTS = {
+    "_duality_gap": ["duality_gap"],
     "_evaluation": ["Evaluation", "evaluate"],
     "_fit": ["fit"],
     "_gradient_check": ["GradientCheck", "check_gradient"],

@@ -70,7 +70,7 @@ def fit(
             from some of the features' names.
         standardize: Penalise as if each column had unit variance. The coefficients come back in
             the original units. Convergence does not need it.
-        tol: The gap to reach: `(f − f*) / max(f*, 0.01)`.
+        tol: The gap to prove: `(f − f*) / max(f*, 0.01)`.
         max_iter: The most iterations to run.
         init: A `Model`, `Params` or (K, d) array to start from.
         schema: The `schema` of the `Dataset` that `X` came from, for the model to keep.
@@ -93,7 +93,7 @@ def fit(
         X, y, sample_weight, class_weight, classes, offset, penalty_factor, schema, hosts
     )
     with hosts.together():
-        start = None if init is None else _as_start(init, data)[None]
+        start = None if init is None else as_parameters(init, data, "init")[None]
     hosts.agree(init=None if start is None else start.sum(), checkpoint=checkpoint is not None)
     placed = Placed(data, settings, lams)
     store = None if checkpoint is None else Checkpoint(checkpoint, data, settings, lam=lams)
@@ -135,17 +135,20 @@ def _minimise(
     return model
 
 
-def _as_start(init: Model | Params | np.ndarray, data: TrainingSet) -> np.ndarray:
-    if isinstance(init, Model) and not np.array_equal(init.classes, data.classes):
-        raise ValueError("init is a model of other classes than those in y")
+def as_parameters(theta: Model | Params | np.ndarray, data: TrainingSet, name: str) -> np.ndarray:
+    """The checked (K, d + 1) parameters that the argument `name` gives."""
+    if isinstance(theta, Model) and not np.array_equal(theta.classes, data.classes):
+        raise ValueError(f"{name} is a model of other classes than those in y")
     K, d = len(data.classes), data.X.shape[1]
-    parts = (init.coef, init.intercept) if isinstance(init, Model | Params) else (init, np.zeros(K))
-    coef, intercept = (as_numbers(as_array(part, "init"), "init") for part in parts)
+    parts = (
+        (theta.coef, theta.intercept) if isinstance(theta, Model | Params) else (theta, np.zeros(K))
+    )
+    coef, intercept = (as_numbers(as_array(part, name), name) for part in parts)
     if (coef.shape, intercept.shape) != ((K, d), (K,)):
         raise ValueError(
-            f"init must have coefficients of shape {(K, d)} and an intercept of shape {(K,)}, "
+            f"{name} must have coefficients of shape {(K, d)} and an intercept of shape {(K,)}, "
             f"not {coef.shape} and {intercept.shape}"
         )
-    start = np.column_stack([coef, intercept]).astype(np.float64)
-    check_finite(start, "init")
-    return start
+    parameters = np.column_stack([coef, intercept]).astype(np.float64)
+    check_finite(parameters, name)
+    return parameters

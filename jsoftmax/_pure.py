@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jsoftmax._design import Design, matmul
+from jsoftmax._fork import refuse_if_forked
 from jsoftmax._inputs import sum_tolerance
 from jsoftmax._objective import Objective
 from jsoftmax._penalty import Penalty
@@ -43,6 +44,7 @@ def keep_wide_labels(function: Callable[Arguments, Result]) -> Callable[Argument
 
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        refuse_if_forked()
         positional = [clipped(value) if i == position else value for i, value in enumerate(args)]
         named = {key: clipped(value) if key == "y" else value for key, value in kwargs.items()}
         return function(*positional, **named)  # type: ignore[arg-type]

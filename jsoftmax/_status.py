@@ -15,6 +15,7 @@ class Status(enum.IntEnum):
     PRECISION = 2
     SEPARABLE = 3
     INVALID = 4
+    UNFITTED = 5
 
     def __str__(self) -> str:
         return self.name.lower()
@@ -26,18 +27,19 @@ class Status(enum.IntEnum):
 
 
 _MESSAGES = {
-    Status.CONVERGED: "the fit is within tol of the optimum",
+    Status.CONVERGED: "the fit is proven to be within tol of the optimum",
     Status.MAX_ITER: "the fit used up max_iter iterations; raise max_iter or lam",
     Status.PRECISION: (
-        "floating-point precision ran out before tol was reached; raise tol or lam, "
+        "floating-point precision ran out before tol was proven; raise tol or lam, "
         "or bring the features to similar scales"
     ),
     Status.SEPARABLE: (
-        "the classes are separable, and under separation lam=0 has no finite optimum; "
-        "use a positive lam"
+        "some rows are separable by unpenalised features, and under separation there is no "
+        "finite optimum; use a positive lam and penalty factors"
     ),
     Status.INVALID: (
         "the objective is not finite; look for NaN, infinite or enormous values, "
         "labels outside 0…K−1, and a negative weight or lam"
     ),
+    Status.UNFITTED: "the coefficients are not the result of a fit",
 }

@@ -17,7 +17,7 @@ from jsoftmax.io import Schema
 from jsoftmax.io._atomic import atomic_write
 
 _FORMAT = "jsoftmax model"
-_VERSION = 1
+_VERSION = 2
 _ARRAYS = "coef", "intercept", "history"
 _MOST_BYTES = 2**34
 
@@ -45,6 +45,8 @@ def write_model(model: Model, file: BinaryIO) -> None:
         "status": str(model.status),
         "n_iter": model.n_iter,
         "objective": model.objective,
+        "gap": model.gap,
+        "reason": model.reason,
         "schema": model.schema.to_dict(),
     }
     with zipfile.ZipFile(file, "w") as archive:
@@ -107,6 +109,8 @@ def read_model(file: BinaryIO) -> Model:
         status=Status[header["status"].upper()],
         n_iter=int(header["n_iter"]),
         objective=float(header["objective"]),
+        gap=None if header.get("gap") is None else float(header["gap"]),
+        reason=None if header.get("reason") is None else str(header["reason"]),
         history=history,
         schema=schema,
     )

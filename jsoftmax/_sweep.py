@@ -179,7 +179,10 @@ def _losses(result: SweepResult) -> np.ndarray:
 def _warn_of_failures(result: SweepResult) -> None:
     for status in sorted(set(result.statuses) - {Status.CONVERGED}):
         lams = ", ".join(f"{lam:.3g}" for lam in result.lams[np.equal(result.statuses, status)])
-        warn_unconverged(f"not converged at lam {lams}: {status.message}", stacklevel=4)
+        messages = [model.message for model in result.models if model.status == status]
+        warn_unconverged(
+            f"not converged at lam {lams}: {[*messages, status.message][0]}", stacklevel=4
+        )
 
 
 def _warn_of_edge(result: SweepResult) -> None:

@@ -11,7 +11,7 @@ from jsoftmax._model import Model
 from jsoftmax._status import Status
 from jsoftmax._text import format_table
 
-_FORMATS = {"lam": ".3g", "standard_error": ".4f", "objective": ".6f"}
+_FORMATS = {"lam": ".3g", "standard_error": ".4f", "objective": ".6f", "gap": ".0e"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -77,6 +77,7 @@ class SweepResult:
                 **({"non_zeros": int(np.count_nonzero(model.coef))} if model.l1_ratio else {}),
                 "n_iter": model.n_iter,
                 "status": str(self.statuses[i]),
+                "gap": model.gap,
                 **({} if best is None else {"chosen": i == best}),
             }
             for i, model in enumerate(self.models)

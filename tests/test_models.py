@@ -38,6 +38,7 @@ def test_a_version_1_file_opens():
     assert model.coef.tolist() == [[1, 0.5, -2], [-1, -0.5, 2]]
     assert model.intercept.tolist() == [0.25, -0.25]
     assert (model.lam, model.n_iter, model.objective, model.converged) == (0.01, 2, 0.5, True)
+    assert model.gap is None
     assert model.history.tolist() == [0.75, 0.5]
     assert model.schema.feature_names == ("size", "colour=red", "colour=é")
     assert (model.schema.label, model.schema.pixel_scale) == ("kind", 1)
@@ -60,8 +61,8 @@ def test_damage_is_reported_or_harmless(tmp_path_factory, place, flip):
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
     with zipfile.ZipFile(tmp_path / "model", "w") as archive:
-        archive.writestr("model.json", json.dumps({"format": "jsoftmax model", "version": 2}))
-    with pytest.raises(ValueError, match=r"version 2 .* upgrade"):
+        archive.writestr("model.json", json.dumps({"format": "jsoftmax model", "version": 3}))
+    with pytest.raises(ValueError, match=r"version 3 .* upgrade"):
         js.load(tmp_path / "model")
 
 

@@ -98,6 +98,7 @@ def test_a_forked_child_fits_or_is_told_to_spawn():
         in_a_child(
             "js.fit(X, y)",
             "js.sweep(X, y)",
+            "js.solve(X, y, 0.1, n_classes=2)",
             "SoftmaxClassifier().fit(X, y)",
             "SoftmaxClassifierCV().fit(X, y)",
         )

@@ -30,8 +30,11 @@ from jsoftmax._training import TrainingSet
 # memory anew, so large problems take three times as long a stretch.
 _WORK_PER_CALL = {"cpu": 3e11, "gpu": 2e13, "tensor": 1e14}
 _PATIENCE = 150  # iterations, before a stronger preconditioner is worth compiling
-_SHORT_PROOF = 40  # iterations' worth that the corrected proof may cost, to stay in float32
-_SHORT_TURN = 200  # and a turn of Newton's method, to be preferred to more iterations
+# In iterations' worth: a try of the corrected proof, and a turn of Newton's method, that are
+# preferred to going on with the main loop.
+_SHORT_PROOF = 40
+_SHORT_TURN = 60
+_SLIGHT_TURN = 2e10  # multiply-adds, below which the proof alone is not worth a program of its own
 _HUGE_LAM = 1e18
 _FINAL = (Status.CONVERGED, Status.MAX_ITER, Status.SEPARABLE)
 
@@ -100,6 +103,12 @@ class Fitter:
         """For each penalised feature that `theta` leaves out, the λ at which it may come in."""
         found = self._call(programs.pulls, theta, self._dtype(distance))
         return self._devices.fetch(found).astype(np.float64)
+
+    def objective_range(self, theta: np.ndarray, lam: float) -> np.ndarray:
+        """Two numbers that enclose the objective at `theta`."""
+        if self._dtype != np.float64 or self._plan.in_span:
+            self._prepare(np.float64, self._placed.allotment(np.float64).plan(1, span=False))
+        return self._devices.fetch(self._call(programs.objective_range, theta, np.float64(lam)))
 
     def row_facts(self, metric: Metric, model: Model, absent: np.ndarray) -> np.ndarray:
         """`metric.facts` of all this process's rows, with or without weight."""
@@ -201,13 +210,24 @@ class Fitter:
             for i, lam in enumerate(lams)
         ]
 
+    def _unrotated(self, dtype: type) -> bool:
+        """Prepare the caller's own columns in this precision; False if they do not fit."""
+        if self._dtype != dtype or self._plan.in_span:
+            with suppress(TooLarge):
+                self._prepare(dtype, self._placed.allotment(dtype).plan(self._lanes, span=False))
+        return self._dtype == dtype and not self._plan.in_span
+
     def _attempt(self, model: Model, dtype: type) -> Attempt | None:
         if model.status != Status.PRECISION:
             return None
         return Attempt.on(model, self._data.penalty_factor, self._placed.allotment(dtype))
 
-    def _is_cheap(self, attempt: Attempt) -> bool:
-        return attempt.complete and attempt.plan.cost < _SHORT_TURN * self._plan.form.step_cost
+    def _is_cheap(self, attempt: Attempt, model: Model) -> bool:
+        """Whether a few turns cost little, or no more than the iterations so far."""
+        steps = max(_SHORT_TURN, model.n_iter / 4)
+        return attempt.complete and attempt.plan.cost < max(
+            _SLIGHT_TURN, steps * self._plan.form.step_cost
+        )
 
     def _finish(self, models: list[Model], lane: int, report: Report, max_iter: int) -> Model:
         """One lane's model, after as much of Newton's method as is worth its cost by now."""
@@ -220,24 +240,24 @@ class Fitter:
             limits = self._limits(max_iter - model.n_iter)
             return attempt.run(self._devices, self._problem, model, limits, turns, work, tell)
 
-        model = models[lane]
-        attempt = self._attempt(model, self._dtype)
-        if attempt and attempt.complete and not attempt.unpenalised and not self._plan.in_span:
-            cost = attempt.plan.cost * attempt.plan.sample / self._placed.shape.n
-            if self._dtype == np.float32 and cost < _SHORT_PROOF * self._plan.form.step_cost:
-                model = run(model, attempt, 1)
+        # Text repeats columns, which only float64 can prove a lasso on.
+        model, shape = models[lane], self._placed.shape
+        dtype = np.float64 if shape.stored else self._dtype
+        attempt = self._attempt(model, dtype)
+        if attempt and attempt.complete and not attempt.unpenalised:
+            step = self._plan.form.step_cost
+            worth = attempt.plan.cost > _SLIGHT_TURN or dtype == np.float32
+            if worth and attempt.plan.first_cost < _SHORT_PROOF * step and self._unrotated(dtype):
+                attempt = attempt._replace(plan=attempt.plan._replace(steps=False))
+                model = run(model, attempt, 1 + (attempt.plan.sample < shape.n))
 
         attempt, last = self._attempt(model, np.float64), not self._stronger()
-        if not attempt or not (last or attempt.unpenalised or self._is_cheap(attempt)):
-            return model
-        if self._dtype != np.float64 or self._plan.in_span:
-            try:
-                self._prepare(
-                    np.float64, self._placed.allotment(np.float64).plan(self._lanes, span=False)
-                )
-            except TooLarge:
-                return model
-        return run(model, attempt, np.inf)
+        wanted = attempt and (last or attempt.unpenalised or self._is_cheap(attempt, model))
+        return (
+            run(model, attempt, np.inf)
+            if attempt and wanted and self._unrotated(np.float64)
+            else model
+        )
 
     def _out_of_depth(self, state: State, models: Callable[[], list[Model]]) -> bool:
         """Whether to give up on this precision or plan, for the sake of a stronger one."""
@@ -246,8 +266,8 @@ class Fitter:
         blind &= self._read(state.rebuilds).max() > 1 and self._dtype == np.float32
         n_iter = self._read(state.n_iter).max()
         if n_iter > _PATIENCE:
-            attempts = [self._attempt(model, np.float64) for model in models()]
-            if any(attempt and self._is_cheap(attempt) for attempt in attempts):
+            attempts = [(self._attempt(model, np.float64), model) for model in models()]
+            if any(attempt and self._is_cheap(attempt, model) for attempt, model in attempts):
                 return True
         if not (blind or n_iter > _PATIENCE) or not self._stronger():
             return False

@@ -34,7 +34,8 @@ def footprint(shape: Shape, plan: Plan, lanes: int) -> int:
         "spectral": width * (4 * plan.form.sample + 8 * plan.form.rank),
         "diagonal": 0,
     }
-    return rows + parameters + columns + block + errors + curvature[plan.form.kind]
+    proof = lanes * (8 * K**2 + size * width // 4)
+    return proof + rows + parameters + columns + block + errors + curvature[plan.form.kind]
 
 
 def plans(shape: Shape, hard: bool = False) -> Iterator[Plan]:

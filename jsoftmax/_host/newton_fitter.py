@@ -17,7 +17,7 @@ from jsoftmax._solver.state import MOST_STEPS, Limits
 from jsoftmax._status import Status
 
 _STEEPEST_COLUMNS = 32  # that take part under a smooth penalty, where all would be too many
-_SPARE_COLUMNS = 1.25  # per coefficient that an L1 penalty has let in, for those about to follow
+_SPARE_COLUMNS = 1.08  # per coefficient that an L1 penalty has let in, for those about to follow
 
 
 class Attempt(NamedTuple):
@@ -34,7 +34,7 @@ class Attempt(NamedTuple):
         free = factors * model.lam == 0
         unpenalised = int(free.sum())
         support = int(((model.coef != 0) | free).sum(axis=1).max())
-        wanted = 1 + (min(d, int(_SPARE_COLUMNS * support) + 4) if model.l1_ratio else d)
+        wanted = 1 + (min(d, int(_SPARE_COLUMNS * support) + 3) if model.l1_ratio else d)
         plan = allotment.newton_plan(wanted, unpenalised > 0)
         if plan is None or plan.columns >= wanted or (model.l1_ratio and plan.columns > support):
             return plan and cls(plan, True, unpenalised)

@@ -65,7 +65,7 @@ class Placed:
 
         self.allotment(np.float32).plan(1)  # a refusal comes before anything reads `X`
         elements = rows * self.devices.count * d
-        wide = needs_float64(data, elements, settings.tol, lams)
+        wide = needs_float64(data, elements, settings, lams)
         self.first_dtype = np.float64 if wide else np.float32
 
     def allotment(self, dtype: type) -> Allotment:

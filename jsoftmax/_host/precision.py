@@ -5,22 +5,31 @@ from __future__ import annotations
 import numpy as np
 
 from jsoftmax._inputs import is_sparse
+from jsoftmax._settings import Settings
 from jsoftmax._training import TrainingSet
 
 _SMALL_ELEMENTS = 2**14  # up to here, float64 costs little and spares a second compilation
+# Up to this many numbers times classes the same is true, where the plain proof fails in float32:
+# for the lasso, without a penalty, and with squared ranges of this many times λ.
+_SMALL_WORK = 2**21
+_STEEP = 3e8
 
 
-def needs_float64(data: TrainingSet, elements: int, tol: float, lams: np.ndarray) -> bool:
+def needs_float64(data: TrainingSet, elements: int, settings: Settings, lams: np.ndarray) -> bool:
     """Whether to skip float32. A fit that float32 fails later moves to float64 by itself."""
     X, positive = data.X, lams[lams > 0]
-    if elements <= _SMALL_ELEMENTS or tol < 2e-7 or (abs(np.log10(positive)) > 15).any():
+    if elements <= _SMALL_ELEMENTS or settings.tol < 2e-7 or (abs(np.log10(positive)) > 15).any():
+        return True
+    small = elements * len(data.classes) <= _SMALL_WORK
+    if small and (settings.l1_ratio == 1 or not (lams.all() and data.penalty_factor.all())):
         return True
     if is_sparse(X):  # its columns far from zero are stored as differences, and so are safe
         return bool(data.hosts.max((abs(np.log10(abs(X.data[X.data != 0]))) > 10).any()))
     rows = data.sample(np.arange(0, len(X), -(-len(X) // 256)))
     low, high = -data.hosts.max(-rows.min(axis=0)), data.hosts.max(rows.max(axis=0))
     size = np.maximum(-low, high)
-    if (abs(np.log10(size[size > 0])) > 10).any():
+    steep = ((high - low) ** 2).sum() > _STEEP * lams.min() and not settings.standardize
+    if (small and steep) or (abs(np.log10(size[size > 0])) > 10).any():
         return True
     # Rounding would flatten a column that varies little around a large value, unseen by the fit.
     narrow = np.flatnonzero(high - low < 1e-3 * size)

@@ -17,7 +17,7 @@ from jsoftmax._training import TrainingSet
 from jsoftmax.io import Schema
 
 _LEAST_FEATURES = 256
-_ROUGH_TOL = 1e-2  # while features are still coming in
+_ROUGH_TOL = 0.1  # while features are still coming in
 
 
 def make_fitter(
@@ -52,7 +52,7 @@ class WorkingSetFitter(Fitter):
             report(progress._replace(models=lambda: widened(progress.models())))
 
         while True:
-            while size < 1.5 * np.isinf(urgency).sum():
+            while size < 1.2 * np.isinf(urgency).sum():
                 size *= 2
             chosen = np.sort(np.argsort(-urgency)[:size])
             fitter = self._narrow_fitter(chosen, tol) if 2 * size < d else None

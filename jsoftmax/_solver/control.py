@@ -18,7 +18,9 @@ def when(condition: Array | bool, compute: Callable[[], Result], otherwise: Resu
 
     Under `vmap`, `lax.cond` runs both branches always, and copies their data for each lane.
     """
-    first = jnp.asarray(condition), otherwise
+    if isinstance(condition, bool):
+        return compute() if condition else otherwise
+    first = condition, otherwise
     return lax.while_loop(lambda carry: carry[0], lambda _: (jnp.bool_(False), compute()), first)[1]
 
 

@@ -30,7 +30,7 @@ from jsoftmax._status import Status
 
 _LIGHT_PATIENCE = 8
 _FAR = 300  # a plain bound of this many targets is far from holding
-_SETTLED = 0.03  # a fit seems done once its next step would gain this share of the target
+_SETTLED = 0.005  # a fit seems done once its next step would gain this share of the target
 _STEPS_PER_DECADE = 2  # by which the plain bound usually falls at the end
 
 
@@ -119,7 +119,8 @@ def judge(plan: Plan, problem: Problem, limits: Limits, pre: Preconditioner, sta
 
 def _forecast(problem: Problem, lam: Array, point: Point) -> Array:
     """About what the plain proof would find for `f − f*`, were no feature unpenalised."""
-    penalty, among = problem.objective.penalty, ~problem.unpenalised(lam)
+    penalty = problem.objective.penalty
+    among = (lam * (penalty.l2 + penalty.l1) > 0) & (problem.objective.design.scale > 0)
     slope = point.gradient - lam * penalty.l2 * point.theta
     sure = Doubt(jnp.zeros_like(slope), jnp.zeros_like(lam))
     excess = conjugate_gap(penalty, lam, point.theta, point.value, slope, sure, among)

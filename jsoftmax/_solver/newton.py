@@ -32,6 +32,7 @@ from jsoftmax._status import Status
 
 # Turns that gain next to nothing. A huge cell needs dozens; of those lost in rounding, four will do.
 _MOST_IDLE = 120
+_MORE_ROWS = 6  # times as many, in a second try of the proof alone
 
 
 class Newton(NamedTuple):
@@ -132,19 +133,23 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
             point, length, _ = backtrack(at, penalty, lam, start, direction, gain, gain > 0)
         return without_absent(problem, point), length
 
-    theta, length = when(moving, step, (state.point.theta, jnp.zeros_like(lam)))
+    theta, length = when(plan.steps and moving, step, (state.point.theta, jnp.zeros_like(lam)))
     slopes = Slopes.at(problem, lam, theta)
     # Rows with less curvature than the noise may be needed, or may spoil the proof: take turns.
     odd = state.turns % 2 == 1
-    rows = _curved_rows(plan, problem, slopes, state.turns > 0, odd * (10 * state.noise) ** 2)
+    rows = _curved_rows(plan, problem, slopes, state.turns, odd * (10 * state.noise) ** 2)
     found = corrected_bound(
         problem, lam, theta, slopes, rows, plan.columns, state.needed, limits.target, state.noise
     )
     unpenalised = problem.unpenalised(lam)
     reached = (found.gap <= limits.target) & (found.exists | ~unpenalised[:-1].any())
-    going = rows.exact & ~reached
+    going = rows.careful & ~reached
 
-    direction = when(going, lambda: _direction(problem, lam, theta, slopes, found, ~odd), 0 * theta)
+    direction = when(
+        plan.steps and going,
+        lambda: _direction(problem, lam, theta, slopes, found, ~odd),
+        0 * theta,
+    )
     cause = state.cause
     if plan.unpenalised:
         cause = separation.along(problem, theta, direction * unpenalised, slopes.mass.argmax(), odd)
@@ -175,12 +180,17 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
     )
 
 
-def _curved_rows(plan: NewtonPlan, problem: Problem, at: Slopes, all_: Array, least: Array) -> Rows:
-    """A sample, or `all_`, of the rows with more than the `least` curvature."""
+def _curved_rows(
+    plan: NewtonPlan, problem: Problem, at: Slopes, turns: Array, least: Array
+) -> Rows:
+    """The rows with more than the `least` curvature; at first, a sample of them."""
     n, least = len(at.curvature), jnp.maximum(least, rounding.unit(least.dtype) ** 4)
-    size = jnp.where(all_, n, plan.sample).astype(least.dtype)
+    first = n if plan.sample == n else 0.97 * plan.sample  # a draw may come out a little larger
+    size = jnp.where(turns > 0, n if plan.steps else _MORE_ROWS * plan.sample, first).astype(
+        least.dtype
+    )
     sample = Sample.of(jnp.where(at.curvature > least, at.curvature, 0) * problem.leverage, size)
-    return Rows(problem.objective, sample.mask(), plan.chunk, size >= n)
+    return Rows(problem.objective, sample.mask(), plan.chunk, plan.steps and turns > 0)
 
 
 def _direction(

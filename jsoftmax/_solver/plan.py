@@ -14,7 +14,7 @@ from jsoftmax._solver.shape import Shape
 MOST_ALLOWANCE = 2**27
 MOST_NEWTON_PARAMETERS = 8192
 _CHEAP_NEWTON_PARAMETERS = 512
-_ROWS_PER_PARAMETER = 3
+_ROWS_PER_PARAMETER = 2
 _STEPS_PER_COMPILATION = 10  # worth taking in every call, to spare the first a second program
 _MOST_SPAN_ROWS = 2048
 _CHEAP_SPAN_ROWS = 256
@@ -41,9 +41,11 @@ class NewtonPlan(NamedTuple):
 
     columns: int  # of each class that take part
     unpenalised: bool  # a feature may be
+    steps: bool  # without, it only tries the proof, and compiles in half the time
     sample: int  # each device's rows in the first try of the proof
     chunk: int  # rows written out at a time
     cost: float  # of a turn on all rows, in the units of `Form`
+    first_cost: float  # of one on the sample
 
 
 @functools.lru_cache(1024)
@@ -84,25 +86,23 @@ def newton_plan(
     most = min(width, min(MOST_NEWTON_PARAMETERS, math.isqrt(allowance)) // K)
     if most < 1:
         return None
-    step = 1 << max(3, (wanted - 1).bit_length() - 2)
+    step = 1 << max(2, (wanted - 1).bit_length() - 3)
     columns = min(most, -(-wanted // step) * step)
-    columns = most if K * most <= _CHEAP_NEWTON_PARAMETERS or 1.25 * columns > most else columns
+    columns = most if K * most <= _CHEAP_NEWTON_PARAMETERS or 1.1 * columns > most else columns
     size = K * columns
     per_row = size * (size + 4 * columns + 1500) + 4 * K * width + 300 * width
     sample = max(_ROWS_PER_PARAMETER * size, int(step_cost(shape) / per_row), 1024) // shape.devices
     sample = n if 2 * sample > n else max(sample, 64)
     chunks = -(-sample // max(16, min(1024, allowance // (size + width))))
-    cost = n * per_row + 3 * size**3 + 6 * step_cost(shape)
-    return NewtonPlan(columns, unpenalised, sample, -(-sample // chunks), cost)
+    costs = (rows * per_row + 3 * size**3 + 6 * step_cost(shape) for rows in (n, sample))
+    return NewtonPlan(columns, unpenalised, True, sample, -(-sample // chunks), *costs)
 
 
 def _newton_steps(shape: Shape, form: Form) -> float:
     plan = newton_plan(shape, shape.d + 1, False)
     if plan is None or plan.columns <= shape.d:
         return math.inf
-    cube = 3 * (plan.columns * shape.n_classes) ** 3
-    cost = cube + (plan.cost - cube) * plan.sample / shape.n
-    return _STEPS_PER_COMPILATION + round(cost / form.step_cost)
+    return _STEPS_PER_COMPILATION + round(plan.first_cost / form.step_cost)
 
 
 def _layout(shape: Shape, watch: int, allowance: int) -> Layout:

@@ -47,7 +47,7 @@ def step(
     moving: Array,
 ) -> tuple[Memory, Point, Array, Array]:
     """Take one step. Returns the new memory and point, its gain, and a guess at the next gain."""
-    best = _minimise_model(penalty, lam, hessian, jnp.where(moving, memory.updates, 0), start)
+    best = _minimise_model(penalty, lam, hessian, memory.updates, start, moving)
     point, length, gain = backtrack(at, penalty, lam, start, best.step, best.gain, moving)
 
     change = point.gradient - start.gradient
@@ -62,7 +62,7 @@ def step(
     memory = Memory(jnp.where(full, 0, updates), jnp.where(full, 0, memory.pairs + 1), length)
     # A shortened step stops short of its zeros, and must not be the last.
     next_gain = jnp.where(length == 1, gain / 2, jnp.inf)
-    return memory, point, gain, jnp.where(moving, next_gain, best.gain)
+    return memory, point, gain, next_gain
 
 
 class _Iterate(NamedTuple):
@@ -82,7 +82,7 @@ class _Inner(NamedTuple):
 
 
 def _minimise_model(
-    penalty: Penalty, lam: Array, hessian: Hessian, updates: Array, point: Point
+    penalty: Penalty, lam: Array, hessian: Hessian, updates: Array, point: Point, moving: Array
 ) -> _Iterate:
     """Accelerated proximal gradient, until doubling the turns has added little to the gain."""
     ridge = lam * penalty.l2
@@ -132,5 +132,5 @@ def _minimise_model(
 
     zero = jnp.zeros_like(point.value)
     origin = _Iterate(jnp.zeros_like(point.theta), jnp.zeros_like(point.theta), zero)
-    first = _Inner(origin, origin, zero, zero + 1, jnp.int32(0), zero, jnp.bool_(False))
+    first = _Inner(origin, origin, zero, zero + 1, jnp.int32(0), zero, ~moving)
     return lax.while_loop(lambda inner: ~inner.done, turn, first).best

@@ -19,6 +19,8 @@ from jsoftmax._solver.problem import Problem
 
 STALE, DESCENDING, UNPROVEN, FINISHED = -1, -2, -3, -4
 MOST_STEPS = 64  # that the host may ask of one `advance` and still see every objective
+# The plain bound over its forecast, with the intercepts polished on all rows and on a sample.
+_OPTIMISM = 2, 10
 
 
 class Limits(NamedTuple):
@@ -70,7 +72,7 @@ def new_state(plan: Plan, problem: Problem, lam: Array, theta: Array) -> State:
             status=jnp.int32(DESCENDING),
             gap=inf,
             forecast=inf,
-            optimism=jnp.full_like(lam, 2),
+            optimism=jnp.full_like(lam, _OPTIMISM[bool(plan.watch)]),
             ahead=inf,
             stuck=jnp.bool_(False),
             values=jnp.zeros(MOST_STEPS, theta.dtype),

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _FORMATS = {
     "lam": "g",
     "objective": ".6f",
+    "gap": ".1e",
     "non_zeros": ",",
     "train_accuracy": ".2%",
     "test_accuracy": ".2%",
@@ -49,11 +50,14 @@ def summarise(model: js.Model, data: js.Dataset, offset: Any, hosts: Hosts) -> d
         "n_classes": len(model.classes),
         "lam": model.lam,
         "objective": model.objective,
+        "gap": model.gap,
         "converged": model.converged,
         "status": str(model.status),
         "n_iter": model.n_iter,
         "train_accuracy": train[0] / train[1],
     }
+    if model.reason:
+        summary["reason"] = model.reason
     if model.l1_ratio:
         summary["non_zeros"] = int((model.coef != 0).sum())
     if test[2]:
@@ -69,7 +73,8 @@ def print_summary(summary: Mapping[str, Any]) -> None:
     )
     for name, layout in _FORMATS.items():
         if name in summary:
-            click.echo(f"{name.replace('_', ' '):<15} {summary[name]:{layout}}")
+            title = "proven gap" if name == "gap" else name.replace("_", " ")
+            click.echo(f"{title:<15} {summary[name]:{layout}}")
 
 
 def print_json(value: Mapping[str, Any]) -> None:

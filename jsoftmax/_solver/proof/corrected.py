@@ -110,7 +110,9 @@ def corrected_bound(
         return 2**0.5 * jnp.vstack([matmul(sources, factor), rest * factor])
 
     exists = jnp.isfinite(excess)
-    root = when(exists & rows.exact, by_source, jnp.vstack([trust * second * factor, 0 * factor]))
+    root = trust * second * factor
+    if rows.careful is not False:
+        root = when(exists & rows.careful, by_source, jnp.vstack([root, 0 * root]))
     exists = when(exists, lambda: _stays_positive(system, step, root), exists)
     gap = as_gap(jnp.where(exists, excess, jnp.inf), at.value, at.unsure)
     return Corrected(gap, exists, first, noise, system, ridge, factor, linear.dual)
@@ -137,7 +139,8 @@ def _urgency(penalty: Penalty, lam: Array, theta: Array, at: Slopes, noise: Arra
 def _changes(system: System, step: Array, chunk: Chunk) -> Float[Array, "K n"]:
     """`Q / P − 1` after `step`, cut short on a row that it would leave without room."""
     step, proba = jnp.where(system.slots.curved, step.reshape(system.live.shape), 0), chunk.proba
-    logits = matmul(step[:, None], chunk.whitened)[:, 0]
+    step = matmul(step[:, None], system.basis)
+    logits = matmul(step, system.slots.features(chunk.features))[:, 0]
     logits -= jnp.take_along_axis(logits, proba.argmax(axis=0)[None], axis=0)
     change = jnp.where(proba > 0, logits - sum_classes(proba * logits) / sum_classes(proba), 0)
     return change / jnp.maximum(-change.min(axis=0) / _MOST_SHRINKING, 1)
@@ -158,12 +161,14 @@ def _take_step(system: System, step: Array) -> tuple[Array, Array]:
 def _stays_positive(system: System, step: Array, root: Array) -> Bool[Array, ""]:
     """Whether `Q` does, under a further step `u @ root` for any `u` of length one."""
     blocks = root.T.reshape(*system.live.shape, -1)
-    covariances = matmul(blocks, blocks.mT)
+    covariances, ones = matmul(blocks, blocks.mT), jnp.ones(blocks.shape[1], root.dtype)
 
     def visit(most: Array, chunk: Chunk) -> Array:
         left, whitened = 1 + _changes(system, step, chunk).min(axis=0), chunk.whitened
-        reach = jnp.sqrt(abs(whitened * matmul(covariances, whitened)).sum(axis=1))
+        reach = jnp.sqrt(abs(matmul(ones, whitened * matmul(covariances, whitened))))
         reach = 2 * jnp.where(chunk.proba > 0, reach, 0).max(axis=0) / left
+        if system.rows.careful is False:
+            return jnp.maximum(most, reach.max())
         # That is far too much for a huge row whose classes move together, so look more closely.
         worst = lax.top_k(reach, min(_CLOSE_ROWS, len(reach)))[1]
         moves, near = matmul(whitened[..., worst].mT, blocks), chunk.proba[:, worst]

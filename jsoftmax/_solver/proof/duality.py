@@ -105,6 +105,6 @@ def as_gap(excess: Array, value: Array, unsure: Array) -> Float[Array, ""]:
 
     `value` is `f`, give or take `unsure` and the rounding of its own sum.
     """
-    slack = rounding.of_sum(2**16, value.dtype)
+    slack = rounding.of_value(value.dtype)
     excess = jnp.fmin(excess, value + unsure) * (1 + slack)
     return excess / jnp.fmax(value * (1 - slack) - unsure - excess, OBJECTIVE_FLOOR)

@@ -42,7 +42,7 @@ class Linearisation(NamedTuple):
             found = system.multipliers(factor, matmul(factor, fixed), slots.gather(loose))
             return slots.scatter(found, len(radius))
 
-        wanted = jnp.where(loose, when(system.rows.exact, multipliers, -slope) / radius, signs)
+        wanted = jnp.where(loose, when(system.rows.careful, multipliers, -slope) / radius, signs)
         dual, tilt = _balanced(penalty, wanted, loose, pinned, system.absent, sums / radius)
         return cls(
             slots.gather(pull + radius * penalty.project(dual)),

@@ -176,20 +176,25 @@ class System(NamedTuple):
         """As `whiten`, for the Hessian plus a penalty's, which is given in the slots."""
         shape, live = (*self.live.shape, -1), self.live.ravel()
         penalty = self.pull(self.pull(stiffness.reshape(shape)).T.reshape(shape))
-        same = jnp.eye(len(live), dtype=penalty.dtype)
+
+        def whitened(matrix: Array) -> tuple[Array, Array]:
+            matrix = jnp.where(live & live[:, None], matrix, jnp.eye(len(live), dtype=bool))
+            factor, lost = whiten(matrix)
+            return factor, jnp.where((jnp.diag(matrix) > 0).all(), lost, jnp.inf)
+
+        if self.rows.careful is False:
+            return whitened(self.hessian + penalty)
 
         def turn(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            turns, old, _ = carry
+            turns, old, _ = carry  # a loop, so that both turns share one piece of compiled code
             matrix = when(turns > 0, lambda: self._whitened(old, penalty), self.hessian + penalty)
-            matrix = jnp.where(live & live[:, None], matrix, same)
-            new, lost = whiten(matrix)
-            lost = jnp.where((jnp.diag(matrix) > 0).all(), lost, jnp.inf)
+            new, lost = whitened(matrix)
             return turns + 1, when(turns > 0, lambda: matmul(new, old), new), lost
 
         def wanted(carry: tuple[Array, Array, Array]) -> Array:
-            return (carry[0] == 0) | ((carry[0] == 1) & (carry[2] > _MOST_LOST) & self.rows.exact)
+            return (carry[0] == 0) | ((carry[0] == 1) & (carry[2] > _MOST_LOST) & self.rows.careful)
 
-        return lax.while_loop(wanted, turn, (jnp.int32(0), same, same[0, 0]))[1:]
+        return lax.while_loop(wanted, turn, (jnp.int32(0), penalty, penalty[0, 0]))[1:]
 
     def _whitened(self, factor: Array, penalty: Array) -> Float[Array, "M M"]:
         """`factor @ (hessian + penalty) @ factor.T`, summed anew from rows that `factor` has met.

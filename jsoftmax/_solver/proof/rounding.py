@@ -28,6 +28,11 @@ def of_sum(additions: int, dtype: jnp.dtype) -> float:
     return unit(dtype) * math.sqrt(additions + _PER_TERM)
 
 
+def of_value(dtype: jnp.dtype) -> float:
+    """The same for the objective, and generously: it only scales a gap."""
+    return of_sum(2**20, dtype)
+
+
 def of_gradient(design: Design, n: int, n_classes: int) -> float:
     """The same for `Design.pull_back_closely`. Its terms all but cancel, so no partial sum is over
     half of their magnitudes."""

@@ -20,7 +20,7 @@ class Rows(NamedTuple):
     objective: Objective
     chosen: Bool[Array, " n"]
     chunk: int
-    exact: Array | bool = True  # no row that matters is left out
+    careful: Array | bool = True  # spare no cost on what only hard data needs
 
     def total(self, values: Any) -> Any:
         """The sum over the devices."""

@@ -30,13 +30,15 @@ class Slopes(NamedTuple):
     @classmethod
     def at(cls, problem: Problem, lam: Array, theta: Array) -> Slopes:
         design, (K, width) = problem.objective.design, theta.shape
-        original, zero = design.to_original(theta), jnp.zeros_like(design.shift)
+        original = design.to_original(theta)
+        constant = matmul(abs(original), jnp.append(abs(design.shift), 1))[:, None] + 1
         counts = (original != 0).sum(axis=1, keepdims=True).astype(theta.dtype)
         rarity = jnp.where(problem.shares > 0, problem.shares, 1) ** -0.5
 
         def visit(block: Objective, seen: Residuals) -> tuple[tuple, Array]:
-            terms = jnp.sqrt(counts * block.design.X.square_times(original[:, :-1] ** 2, zero))
-            terms += abs(original[:, -1:]) + 1 + (0 if block.offset is None else abs(block.offset))
+            terms = block.design.X.square_times(original[:, :-1] ** 2, design.shift)
+            terms = jnp.sqrt(counts * terms) + constant
+            terms += 0 if block.offset is None else abs(block.offset)
             error = rounding.of_logit(width, theta.dtype) * terms
             sums = (
                 sum_rows(seen.sizes),

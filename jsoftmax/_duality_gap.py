@@ -1,0 +1,81 @@
+"""`duality_gap`: a proven bound for coefficients from anywhere."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from jax.sharding import Mesh
+
+from jsoftmax._defaults import MAX_ITER, OBJECTIVE_FLOOR
+from jsoftmax._fit import as_parameters
+from jsoftmax._host.job import job
+from jsoftmax._host.placement import Placed
+from jsoftmax._host.working_set import make_fitter
+from jsoftmax._hosts import Hosts
+from jsoftmax._inputs import as_non_negative
+from jsoftmax._labels import ClassWeight
+from jsoftmax._model import Model, stacked
+from jsoftmax._pure import Params
+from jsoftmax._settings import Settings
+from jsoftmax._training import TrainingSet
+
+_TOL = 1e-8  # of the dual point, and so about the most by which the bound is too high
+
+
+@job()
+def duality_gap(
+    theta: Model | Params | np.ndarray,
+    X: Any,
+    y: Any,
+    lam: float,
+    *,
+    fit_intercept: bool | None = None,
+    sample_weight: Any = None,
+    class_weight: ClassWeight = None,
+    classes: Any = None,
+    offset: Any = None,
+    l1_ratio: float | None = None,
+    group: bool | None = None,
+    penalty_factor: Any = None,
+    standardize: bool = False,
+    mesh: Mesh | None = None,
+    memory: float | str | None = None,
+) -> float:
+    """A proven bound on the gap `(f − f*) / max(f*, 0.01)` of these parameters, in float64.
+
+    The dual point comes from a fit of the same problem, so the bound is tight however far `theta`
+    is from the optimum, and takes as long as that fit.
+
+    Args:
+        theta: A `Model`, `Params`, or (K, d) coefficients, with a row for each of the sorted labels.
+        fit_intercept: Whether `f*` may use an intercept. By default, if `theta` has one.
+        l1_ratio: By default a `Model`'s own, and otherwise 0. Likewise `group`.
+
+    The other arguments are those of `fit`.
+    """
+    hosts, own = Hosts(mesh), theta if isinstance(theta, Model) else None
+    if fit_intercept is None:
+        fit_intercept = bool(own.intercept.any()) if own else isinstance(theta, Params)
+    l1_ratio = (own.l1_ratio if own else 0.0) if l1_ratio is None else l1_ratio
+    group = bool(own and own.group and l1_ratio) if group is None else group
+    with hosts.together():
+        lams = np.array([as_non_negative(lam, "lam")])
+        settings = Settings(fit_intercept, standardize, l1_ratio, group, _TOL, MAX_ITER, memory)
+    hosts.agree(lam=lams[0], **vars(settings))
+    data = TrainingSet.checked(
+        X, y, sample_weight, class_weight, classes, offset, penalty_factor, None, hosts
+    )
+    with hosts.together():
+        given = as_parameters(theta, data, "theta")
+        if not fit_intercept and given[:, -1].any():
+            raise ValueError("theta has an intercept, but fit_intercept is False")
+    hosts.agree(theta=given.sum())
+
+    fitter = make_fitter(data, settings, Placed(data, settings, lams), data.weights())
+    (best,) = fitter.fit(lams, None, lambda _: None)
+    assert best.gap is not None
+    low, high = fitter.objective_range(stacked(best), lams[0])
+    least = max(0, low - best.gap * max(high, OBJECTIVE_FLOOR))
+    gap = (fitter.objective_range(given, lams[0])[1] - least) / max(least, OBJECTIVE_FLOOR)
+    return float(gap) if np.isfinite(gap) else np.inf
