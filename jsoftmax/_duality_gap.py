@@ -48,7 +48,7 @@ def duality_gap(
     is from the optimum, and takes as long as that fit.
 
     Args:
-        theta: A `Model`, `Params`, or (K, d) coefficients, with a row for each of the sorted labels.
+        theta: A `Model`, `Params`, or (K, d) coefficients, in the order of the sorted labels.
         fit_intercept: Whether `f*` may use an intercept. By default, if `theta` has one.
         l1_ratio: By default a `Model`'s own, and otherwise 0. Likewise `group`.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,15 +20,16 @@ from jsoftmax._design import Dense
 from jsoftmax._pure import Params, as_matrix, keep_wide_labels, row_terms, stack, unstack
 from jsoftmax._settings import penalty_kind
 from jsoftmax._solver import loop, newton, state
-from jsoftmax._solver.control import select
+from jsoftmax._solver.control import when
 from jsoftmax._solver.implicit import optimum_tangent
-from jsoftmax._solver.plan import make_plan, newton_plan
+from jsoftmax._solver.plan import STEEPEST_COLUMNS, make_plan, newton_columns, newton_plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Terms, prepare
 from jsoftmax._solver.shape import Shape
 from jsoftmax._status import Status
 
-_NEWTON_ALLOWANCE = 3200**2  # its memory is set aside whether it runs or not
+_Newton = Literal["none", "proof", "steps"]
+_NEWTON_ALLOWANCE = 3200**2  # under `jit`, its memory is set aside whether it runs or not
 
 
 class Solution(NamedTuple):
@@ -42,12 +43,18 @@ class Solution(NamedTuple):
     gap: Float[Array, ""]
 
 
-class _Job(NamedTuple):
-    """The static choices."""
+class _Stages(NamedTuple):
+    """What one compiled program does."""
 
+    main: bool = True  # without the main loop, it begins at `init`
+    newton: _Newton = "steps"  # for what is then unproven
+    unpenalised: bool = False  # a feature may be
+    support: int | None = None  # the most non-zeros of a class under an L1 penalty, if known
+
+
+class _Job(NamedTuple):
     shape: Shape
-    newton: bool  # Newton's method takes over what the main loop cannot prove
-    unpenalised: bool  # a feature may be
+    stages: _Stages
 
 
 @keep_wide_labels
@@ -75,27 +82,35 @@ def solve(
     `X`, `lam`, `sample_weight`, `offset`, `penalty_factor` and probabilities in `y`. Bad values
     cannot raise under `jit`: they give NaN parameters and the status `INVALID`.
     """
-    numbers = X, y, lam, fit_intercept, sample_weight, offset, penalty_factor, standardize, init
-    run = partial(
-        _solve, *numbers, tol, max_iter, n_classes=n_classes, l1_ratio=l1_ratio, group=group
-    )
-    known = not any(map(_is_traced, jax.tree.leaves((lam, penalty_factor))))
-    unpenalised = not (
-        known and np.all(lam) and np.all(1 if penalty_factor is None else penalty_factor)
-    )
-    # Most fits never need Newton's method. Where that can be seen, it is not compiled.
-    if not unpenalised and not any(map(_is_traced, jax.tree.leaves(numbers))):
-        solution = run(newton=False, unpenalised=False)
-        if not _is_traced(solution.status) and int(solution.status) != Status.PRECISION:
-            return solution
-    return run(newton=True, unpenalised=unpenalised)
+    data = X, y, lam, fit_intercept, sample_weight, offset, penalty_factor, standardize, tol
+    run = partial(_solve, *data, n_classes=n_classes, l1_ratio=l1_ratio, group=group)
+    penalties = jax.tree.leaves((lam, penalty_factor))
+    unpenalised = any(_is_traced(part) or not np.all(part) for part in penalties)
+    if any(map(_is_traced, jax.tree.leaves((data, init, max_iter)))):
+        return run(init, max_iter, _Stages(unpenalised=unpenalised))
+
+    # Most fits need no more than the main loop. Where that can be seen, no more is compiled.
+    solution = run(init, max_iter, _Stages(newton="none"))
+    if _is_traced(solution.status):  # by a `jit` that has all the arguments as constants
+        return run(init, max_iter, _Stages(unpenalised=unpenalised))
+    order: tuple[_Newton, ...] = ("steps",) if unpenalised else ("proof", "steps")
+    for stage in order:
+        if int(solution.status) != Status.PRECISION:
+            break
+        support = int(np.count_nonzero(solution.theta.coef, axis=1).max()) if l1_ratio else None
+        stages = _Stages(False, stage, unpenalised, support and 8 * -(-support // 8))
+        more = run(solution.theta, np.asarray(max_iter, np.int32) - solution.n_iter, stages)
+        if not np.isfinite(more.gap):  # there are too many classes for it
+            break
+        solution = more._replace(n_iter=solution.n_iter + more.n_iter)
+    return solution
 
 
 def _is_traced(value: object) -> bool:
     return isinstance(value, jax.core.Tracer)
 
 
-@partial(jax.jit, static_argnames=("n_classes", "l1_ratio", "group", "newton", "unpenalised"))
+@partial(jax.jit, static_argnames=("n_classes", "l1_ratio", "group", "stages"))
 def _solve(
     X: ArrayLike,
     y: ArrayLike,
@@ -105,15 +120,14 @@ def _solve(
     offset: ArrayLike | None,
     penalty_factor: ArrayLike | None,
     standardize: bool,
-    init: Params | ArrayLike | None,
     tol: ArrayLike,
+    init: Params | ArrayLike | None,
     max_iter: ArrayLike,
+    stages: _Stages,
     *,
     n_classes: int,
     l1_ratio: float,
     group: bool,
-    newton: bool,
-    unpenalised: bool,
 ) -> Solution:
     X = as_matrix(X)
     if n_classes < 2:
@@ -135,7 +149,7 @@ def _solve(
     lam = jnp.where((lam < 0) | (factors < 0).any(), jnp.nan, lam)
     limits = state.Limits(jnp.asarray(tol, X.dtype), jnp.asarray(max_iter, jnp.int32))
 
-    job = _Job(shape, newton, unpenalised)
+    job = _Job(shape, stages)
     theta, value, status, n_iter, gap = _optimum(job, X, lam, terms, start, limits)
     return Solution(unstack(theta), value, status == int(Status.CONVERGED), status, n_iter, gap)
 
@@ -167,27 +181,50 @@ def _in_turn_on_a_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
 def _minimise(
     job: _Job, X: Array, lam: Array, terms: Terms, init: Array | None, limits: state.Limits
 ) -> tuple[Array, ...]:
-    plan = make_plan(job.shape)
-    problem, coordinates = prepare(plan, Dense(X), terms)
-    theta = state.cold_theta(problem) if init is None else coordinates.from_original(init)
-    first, blank = state.new_state(plan, problem, lam, theta), Preconditioner.blank(plan, problem)
-    end, _ = loop.advance(plan, problem, limits, first, blank, jnp.int32(2**31 - 1))
-    theta = coordinates.to_original(end.point.theta)
-    theta = jnp.where(end.status == int(Status.INVALID), jnp.nan, theta)
-    found = theta, end.point.value, end.status, end.n_iter, end.gap
-    last_plan = newton_plan(job.shape, job.shape.d + 1, job.unpenalised, _NEWTON_ALLOWANCE)
-    if not (job.newton and last_plan):
+    """The parameters, objective, status, iterations and gap."""
+    inf = jnp.full_like(lam, jnp.inf)
+    found: Any = init, inf, jnp.int32(Status.PRECISION), jnp.int32(0), inf
+    if job.stages.main:
+        plan = make_plan(job.shape)
+        problem, coordinates = prepare(plan, Dense(X), terms)
+        theta = state.cold_theta(problem) if init is None else coordinates.from_original(init)
+        first, blank = (
+            state.new_state(plan, problem, lam, theta),
+            Preconditioner.blank(plan, problem),
+        )
+        end, _ = loop.advance(plan, problem, limits, first, blank, jnp.int32(2**31 - 1))
+        theta = coordinates.to_original(end.point.theta)
+        theta = jnp.where(end.status == int(Status.INVALID), jnp.nan, theta)
+        found = theta, end.point.value, end.status, end.n_iter, end.gap
+    if job.stages.newton == "none":
         return found
+    # Few lanes need it, and each needs a Hessian's memory.
+    return sequential_vmap(partial(_finish, job))(X, lam, terms, limits, found)
 
-    if plan.in_span:
-        problem = prepare(make_plan(job.shape._replace(span=False)), Dense(X), terms)[0]
-    wanted = end.status == int(Status.PRECISION)
-    limits = limits._replace(max_iter=limits.max_iter - end.n_iter)
-    last = newton.start(problem, lam, theta, wanted)
-    last = newton.advance(last_plan, problem, limits, last, jnp.int32(2**31 - 1))
-    theta = newton.original(problem, last.point.theta)
-    finished = theta, last.point.value, last.status, end.n_iter + last.n_iter, last.gap
-    return select(wanted & (last.status != int(Status.INVALID)), finished, found)
+
+def _finish(job: _Job, X: Array, lam: Array, terms: Terms, limits: state.Limits, found: Any) -> Any:
+    """What `_minimise` has `found`, after Newton's method if it is unproven."""
+    (shape, stages), (theta, _, status, n_iter, _) = job, found
+    size = partial(newton_plan, shape, unpenalised=stages.unpenalised, allowance=_NEWTON_ALLOWANCE)
+    plan = size(newton_columns(shape.d, stages.support))
+    if plan and plan.columns <= shape.d and shape.penalty == "l2" and shape.even:
+        plan = size(STEEPEST_COLUMNS)
+    if not plan:
+        return found
+    plan = plan._replace(steps=stages.newton == "steps")
+
+    def run() -> Any:
+        problem = prepare(make_plan(shape._replace(span=False)), Dense(X), terms)[0]
+        left, turns = limits._replace(max_iter=limits.max_iter - n_iter), 2**30 if plan.steps else 2
+        end = newton.advance(
+            plan, problem, left, newton.start(problem, lam, theta), jnp.int32(turns)
+        )
+        ended = (end.status >= 0) & (end.status != int(Status.INVALID))
+        status = jnp.where(ended, end.status, int(Status.PRECISION))
+        best = newton.original(problem, end.point.theta)
+        return best, end.point.value, status, n_iter + end.n_iter, end.gap
+
+    return when(status == int(Status.PRECISION), run, found)
 
 
 @partial(_optimum.defjvp, symbolic_zeros=True)

@@ -35,7 +35,7 @@ def run_length(n: int, n_classes: int, dtype: jnp.dtype) -> int:
 
 
 def sum_in_runs(weights: Float[Array, "K n"], X: Float[Array, "n d"]) -> Float[Array, "K d"]:
-    """`weights @ X` in short runs of rows, added up in a tree, whatever order the library adds in."""
+    """`weights @ X` as a tree of short sums, whatever order the library would add in."""
     run = run_length(len(X), len(weights), X.dtype)
     if run == len(X):
         return matmul(weights, X)

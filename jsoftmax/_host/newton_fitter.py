@@ -12,12 +12,14 @@ from jsoftmax._host import programs
 from jsoftmax._host.allotment import Allotment
 from jsoftmax._host.devices import Devices
 from jsoftmax._model import Model, continued, stacked
-from jsoftmax._solver.plan import MOST_NEWTON_PARAMETERS, NewtonPlan
+from jsoftmax._solver.plan import (
+    MOST_NEWTON_PARAMETERS,
+    STEEPEST_COLUMNS,
+    NewtonPlan,
+    newton_columns,
+)
 from jsoftmax._solver.state import MOST_STEPS, Limits
 from jsoftmax._status import Status
-
-_STEEPEST_COLUMNS = 32  # that take part under a smooth penalty, where all would be too many
-_SPARE_COLUMNS = 1.08  # per coefficient that an L1 penalty has let in, for those about to follow
 
 
 class Attempt(NamedTuple):
@@ -34,11 +36,11 @@ class Attempt(NamedTuple):
         free = factors * model.lam == 0
         unpenalised = int(free.sum())
         support = int(((model.coef != 0) | free).sum(axis=1).max())
-        wanted = 1 + (min(d, int(_SPARE_COLUMNS * support) + 3) if model.l1_ratio else d)
+        wanted = newton_columns(d, support if model.l1_ratio else None)
         plan = allotment.newton_plan(wanted, unpenalised > 0)
         if plan is None or plan.columns >= wanted or (model.l1_ratio and plan.columns > support):
             return plan and cls(plan, True, unpenalised)
-        reason, wanted = None, unpenalised + _STEEPEST_COLUMNS
+        reason, wanted = None, unpenalised + STEEPEST_COLUMNS
         if plan.columns <= unpenalised:
             wanted, reason = 1, (
                 f"no proof can be had for {K * (unpenalised + 1):,} unpenalised parameters: the "

@@ -12,7 +12,7 @@ _SMALL_ELEMENTS = 2**14  # up to here, float64 costs little and spares a second 
 # Up to this many numbers times classes the same is true, where the plain proof fails in float32:
 # for the lasso, without a penalty, and with squared ranges of this many times λ.
 _SMALL_WORK = 2**21
-_STEEP = 3e8
+_STEEP = 1e9
 
 
 def needs_float64(data: TrainingSet, elements: int, settings: Settings, lams: np.ndarray) -> bool:

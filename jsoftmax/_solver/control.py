@@ -28,7 +28,7 @@ def select(condition: Array, yes: Any, no: Any) -> Any:
     return jax.tree.map(partial(jnp.where, condition), yes, no)
 
 
-def first_status(verdicts: dict[int, Array], otherwise: int) -> Array:
+def first_status(verdicts: dict[Any, Array], otherwise: int) -> Array:
     """The first status whose condition holds."""
     status = jnp.int32(otherwise)
     for code, holds in reversed(verdicts.items()):

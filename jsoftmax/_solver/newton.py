@@ -30,7 +30,7 @@ from jsoftmax._solver.sampling import Sample
 from jsoftmax._solver.state import DESCENDING, MOST_STEPS, Limits
 from jsoftmax._status import Status
 
-# Turns that gain next to nothing. A huge cell needs dozens; of those lost in rounding, four will do.
+# Turns that gain next to nothing: a huge cell needs dozens. Four will do if rounding is the cause.
 _MOST_IDLE = 120
 _MORE_ROWS = 6  # times as many, in a second try of the proof alone
 
@@ -52,15 +52,15 @@ class Newton(NamedTuple):
     needed: Bool[Array, " d+1"]  # the columns that are on, and repeat no others
 
 
-def start(problem: Problem, lam: Array, init: Array, wanted: Array | bool = True) -> Newton:
-    """Begin at these parameters of the caller's columns. Unless `wanted`, it has ended already."""
+def start(problem: Problem, lam: Array, init: Array) -> Newton:
+    """Begin at these parameters of the caller's columns."""
     design = problem.recentred().objective.design
     theta, zero = design.from_original(init).astype(lam.dtype), jnp.int32(0)
     return Newton(
         lam=lam,
         point=Point(theta, jnp.full_like(lam, jnp.inf), jnp.zeros_like(theta), None),
         direction=jnp.zeros_like(theta),
-        status=jnp.where(wanted, DESCENDING, int(Status.PRECISION)).astype(jnp.int32),
+        status=jnp.int32(DESCENDING),
         gap=jnp.full_like(lam, jnp.inf),
         cause=jnp.full(3, separation.NO_CAUSE, jnp.int32),
         values=jnp.zeros(MOST_STEPS, lam.dtype),
@@ -157,7 +157,10 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
     stalled = (moving & (length == 0)) | ~(found.length > found.noise / 8) | ~direction.any()
     # A proof that holds, but is too weak after so short a step, fails on parameters left out.
     done = found.exists & (found.length**2 < limits.target * OBJECTIVE_FLOOR / 1e4)
-    slow = state.point.value - slopes.value < limits.target * OBJECTIVE_FLOOR
+    slow = state.point.value - slopes.value < limits.target * OBJECTIVE_FLOOR + slopes.unsure
+    stalled |= slow & (
+        slopes.misplaced**2 > limits.target * jnp.maximum(slopes.value, OBJECTIVE_FLOOR)
+    )
     idle = state.idle + going * jnp.where(stalled | done, jnp.int32(_MOST_IDLE // 4), slow)
     verdicts = {
         Status.INVALID: ~jnp.isfinite(slopes.value),

@@ -13,6 +13,8 @@ from jsoftmax._solver.shape import Shape
 
 MOST_ALLOWANCE = 2**27
 MOST_NEWTON_PARAMETERS = 8192
+STEEPEST_COLUMNS = 32  # that take part in it where all would be too many
+_SPARE_COLUMNS = 1.08
 _CHEAP_NEWTON_PARAMETERS = 512
 _ROWS_PER_PARAMETER = 2
 _STEPS_PER_COMPILATION = 10  # worth taking in every call, to spare the first a second program
@@ -73,6 +75,12 @@ def make_plan(shape: Shape, hard: bool = False, allowance: int = MOST_ALLOWANCE)
     pool, watch = _stand_ins(shape, form, hard, allowance)
     layout = _layout(shape, watch, allowance)
     return Plan(K, shape.penalty, in_span, layout, form, light, pool, watch, newton_steps)
+
+
+def newton_columns(d: int, support: int | None) -> int:
+    """How many of each class's columns matter to Newton's method: all, unless an L1 penalty leaves
+    it a known `support`, to which a few are about to be added."""
+    return 1 + (d if support is None else min(d, int(_SPARE_COLUMNS * support) + 3))
 
 
 def newton_plan(

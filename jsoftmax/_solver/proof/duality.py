@@ -55,7 +55,7 @@ Visit = Callable[..., tuple[Any, Any]]
 
 
 def survey(problem: Problem, lam: Array, theta: Array, visit: Visit, *per_row: Array) -> Survey:
-    """Evaluate anew, with what `visit(block, residuals, *per_row)` adds up and finds for each row."""
+    """Evaluate anew, and call `visit(block, residuals, *per_row)` as `Objective.fold` does."""
 
     def on_block(block: Objective, *per_row: Array) -> tuple[Any, Any]:
         seen = Residuals.of(block, theta)
@@ -63,8 +63,8 @@ def survey(problem: Problem, lam: Array, theta: Array, visit: Visit, *per_row: A
         slope = block.design.pull_back_closely(block.weights * seen.error)
         return ((block.weights * seen.losses).sum(), slope, sums), rows
 
-    (loss, *rest), rows = problem.objective.fold(on_block, *per_row, squares=True)
-    return Survey(loss + lam * problem.objective.penalty.value(theta), *rest, rows)
+    (loss, slope, sums), rows = problem.objective.fold(on_block, *per_row, squares=True)
+    return Survey(loss + lam * problem.objective.penalty.value(theta), slope, sums, rows)
 
 
 class Doubt(NamedTuple):
