@@ -56,6 +56,10 @@ class Problem:
 
     def least(self):
         """The objective at the best point found, so never below the optimum."""
+        return self.objective(*self.optimum())
+
+    def optimum(self):
+        """The coefficients and the intercept."""
         centre = np.median(self.X, axis=0) * self.intercept
         A = np.column_stack([self.X - centre, np.full(len(self.X), float(self.intercept))])
         theta = np.zeros((self.Y.shape[1], A.shape[1]))
@@ -67,7 +71,7 @@ class Problem:
                 if decrement < 1e-22 or not length:
                     break
         coef = theta[:, :-1].astype(np.longdouble)
-        return self.objective(coef, theta[:, -1] * self.intercept - coef @ centre)
+        return coef, theta[:, -1] * self.intercept - coef @ centre
 
     def separable(self):
         """Whether the unpenalised columns let some row gain and none lose: a linear program."""

@@ -111,7 +111,7 @@ def test_each_lane_and_fold_is_proven():
     ):
         assert_proven(model, X, KINDS, model.lam)
         assert row["gap"] == model.gap
-        _, *theta = reference.optimum(X[1::2], KINDS[1::2], model.lam)
+        theta = Problem.of(X[1::2], KINDS[1::2], model.lam).optimum()
         assert_allclose(score, reference.objective(*theta, X[::2], KINDS[::2], 0), rtol=0.02)
 
 

@@ -32,6 +32,7 @@ from jsoftmax._status import Status
 
 # Turns that gain next to nothing: a huge cell needs dozens. Four will do if rounding is the cause.
 _MOST_IDLE = 120
+_SLIGHT = 1e-6  # of the mean curvature: a row with more is never left out
 _MORE_ROWS = 6  # times as many, in a second try of the proof alone
 
 
@@ -137,7 +138,8 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
     slopes = Slopes.at(problem, lam, theta)
     # Rows with less curvature than the noise may be needed, or may spoil the proof: take turns.
     odd = state.turns % 2 == 1
-    rows = _curved_rows(plan, problem, slopes, state.turns, odd * (10 * state.noise) ** 2)
+    least = odd * jnp.minimum((10 * state.noise) ** 2, _SLIGHT * slopes.curvature.mean())
+    rows = _curved_rows(plan, problem, slopes, state.turns, least)
     found = corrected_bound(
         problem, lam, theta, slopes, rows, plan.columns, state.needed, limits.target, state.noise
     )

@@ -115,7 +115,8 @@ def corrected_bound(
         root = when(exists & rows.careful, by_source, jnp.vstack([root, 0 * root]))
     exists = when(exists, lambda: _stays_positive(system, step, root), exists)
     gap = as_gap(jnp.where(exists, excess, jnp.inf), at.value, at.unsure)
-    return Corrected(gap, exists, first, noise, system, ridge, factor, linear.dual)
+    at_rest = jnp.sqrt((variances * slots.gather(at.error) ** 2).sum())
+    return Corrected(gap, exists, first, at_rest, system, ridge, factor, linear.dual)
 
 
 def _urgency(penalty: Penalty, lam: Array, theta: Array, at: Slopes, noise: Array) -> Array:

@@ -48,7 +48,7 @@ def of_probabilities(error: Array, curvature: Array, sizes: Array, weights: Arra
     """Two bounds on what an `error` in each logit does: the χ² divergence that it causes, and the
     first-order change of the loss. It may have made the `curvature` too small."""
     curvature += jnp.finfo(error.dtype).tiny * weights
-    curvature = jnp.minimum(curvature * jnp.exp(4 * error), weights)
+    curvature = jnp.fmin(curvature * jnp.exp(4 * error), weights)
     return jnp.stack([(curvature * error**2).sum(), (sizes * error).sum()])
 
 

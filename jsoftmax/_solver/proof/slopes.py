@@ -14,6 +14,8 @@ from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.proof import rounding
 from jsoftmax._solver.proof.duality import Residuals, survey
 
+_UNDERFLOW = 750  # a logit this far behind has a probability of zero in float64
+
 
 class Slopes(NamedTuple):
     """One pass over the rows. It is dearer than the plain proof's, but tight for each column."""
@@ -40,6 +42,10 @@ class Slopes(NamedTuple):
             terms = jnp.sqrt(counts * terms) + constant
             terms += 0 if block.offset is None else abs(block.offset)
             error = rounding.of_logit(width, theta.dtype) * terms
+            # A huge cell may decide its row so clearly that no such error matters.
+            logits, labelled = block.logits(theta), block.targets(K) == 1
+            least = jnp.where(labelled, logits - 2 * error, -jnp.inf).max(axis=0)
+            error *= ~(labelled | (logits + 2 * error + _UNDERFLOW < least)).all(axis=0)
             sums = (
                 sum_rows(seen.sizes),
                 sum_rows(seen.curvature),
