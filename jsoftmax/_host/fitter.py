@@ -34,7 +34,9 @@ _PATIENCE = 150  # iterations, before a stronger preconditioner is worth compili
 # preferred to going on with the main loop.
 _SHORT_PROOF = 40
 _SHORT_TURN = 60
-_SLIGHT_TURN = 2e10  # multiply-adds, below which the proof alone is not worth a program of its own
+# In multiply-adds: a turn of about a second, and one too slight to compile the proof alone for.
+_QUICK_TURN = 2e11
+_SLIGHT_TURN = 2e10
 _HUGE_LAM = 1e18
 _FINAL = (Status.CONVERGED, Status.MAX_ITER, Status.SEPARABLE)
 
@@ -226,7 +228,7 @@ class Fitter:
         """Whether a few turns cost little, or no more than the iterations so far."""
         steps = max(_SHORT_TURN, model.n_iter / 4)
         return attempt.complete and attempt.plan.cost < max(
-            _SLIGHT_TURN, steps * self._plan.form.step_cost
+            _QUICK_TURN, steps * self._plan.form.step_cost
         )
 
     def _finish(self, models: list[Model], lane: int, report: Report, max_iter: int) -> Model:

@@ -50,7 +50,7 @@ def iterate(
     )
     n_iter, age = state.n_iter + moving, state.age + moving
     scale = jnp.maximum(point.value, OBJECTIVE_FLOOR)
-    ahead = jnp.where(moving, next_gain / scale, jnp.inf)
+    ahead = jnp.where(moving, jnp.minimum(next_gain, _SETTLED * point.value) / scale, jnp.inf)
     forecast = _forecast(problem, state.lam, point) / scale
     provable = ~problem.unpenalised(state.lam)[:-1].any()
     settled = ahead <= _SETTLED * limits.target
@@ -65,7 +65,7 @@ def iterate(
     patience = jnp.where(pre.is_light, _LIGHT_PATIENCE, usual).astype(gain.dtype)
     first_gain = jnp.where(age == 1, gain, state.first_gain)
     rate = jnp.log(first_gain / gain) / age.astype(gain.dtype)
-    to_go = jnp.minimum(state.optimism * forecast, _FAR * ahead).clip(max=1)
+    to_go = jnp.minimum(jnp.where(provable, state.optimism * forecast, 1), _FAR * ahead).clip(max=1)
     slow = jnp.log(to_go / limits.target) > (patience + 4) * rate
     stale = (age >= jnp.maximum(2, 0.7 * patience - 0.5)) & slow
     stale = when(stale, lambda: pre.is_outdated(problem, point, state.lam), stale)
