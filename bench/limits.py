@@ -57,7 +57,7 @@ def _anatomy() -> dict[str, str]:
         "One iteration": f"{iteration * 1e3:.1f} ms",
         "Over the larger of the two limits": f"{iteration / max(arithmetic, reading):.1f}×",
         "The whole fit": f"{whole * 1e3:.0f} ms",
-        "Moments, first preconditioner, first step and confirmation": f"{one / whole:.0%}",
+        "Moments, first preconditioner, first step and proof": f"{one / whole:.0%}",
         f"The other {n_iter - 1} iterations": f"{passes / whole:.0%}",
         "Later preconditioners, checks and host calls": f"{1 - (one + passes) / whole:.0%}",
     }

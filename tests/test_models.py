@@ -33,12 +33,13 @@ def test_a_model_comes_back_whole(tmp_path, classes):
         assert copy.classes.dtype == model.classes.dtype
 
 
-def test_a_version_1_file_opens():
-    model = js.load(VERSION_1)
+@pytest.mark.parametrize(("version", "proof"), [(1, (None, None)), (2, (2.5e-7, "why"))])
+def test_a_file_of_each_version_opens(version, proof):
+    model = js.load(VERSION_1.with_name(f"version-{version}.jsm"))
     assert model.coef.tolist() == [[1, 0.5, -2], [-1, -0.5, 2]]
     assert model.intercept.tolist() == [0.25, -0.25]
     assert (model.lam, model.n_iter, model.objective, model.converged) == (0.01, 2, 0.5, True)
-    assert model.gap is None
+    assert (model.gap, model.reason) == proof
     assert model.history.tolist() == [0.75, 0.5]
     assert model.schema.feature_names == ("size", "colour=red", "colour=é")
     assert (model.schema.label, model.schema.pixel_scale) == ("kind", 1)

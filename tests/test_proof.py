@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import warnings
-from dataclasses import replace
 from pathlib import Path
 
 import hard_problems
@@ -76,7 +75,7 @@ def test_random_hard_problems_converge_within_their_gap(way):
         ((140, 0, 99999), 0.0581874701),
         ((80, 2, 999999), 0.0962526185),
         ((127, 2, 99999999), 0.0504422276),
-        ((127, 2, 1e12), 0.0504422276),
+        ((127, 2, 9.97e36), 0.0504422276),
     ],
 )
 def test_one_huge_cell(cell, least):
@@ -252,5 +251,3 @@ def test_the_command_and_the_file_have_the_gap(tmp_path, capsys):
     assert_proven(model, IRIS, KINDS, 1e-4)
     assert run(["train", data]) == 0
     assert f"proven gap      {model.gap:.1e}\n" in capsys.readouterr().out
-    js.save(replace(model, reason="why"), saved)
-    assert js.load(saved).reason == "why"
