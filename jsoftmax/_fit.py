@@ -12,9 +12,9 @@ from jax.sharding import Mesh
 from jsoftmax._checkpoint import Checkpoint, Record
 from jsoftmax._convergence_warning import warn_unconverged
 from jsoftmax._defaults import LAM, MAX_ITER, TOL
-from jsoftmax._host.fitter import Progress
 from jsoftmax._host.job import job
 from jsoftmax._host.placement import Placed
+from jsoftmax._host.runner import Progress
 from jsoftmax._host.working_set import make_fitter
 from jsoftmax._hosts import Hosts
 from jsoftmax._inputs import as_array, as_non_negative, as_numbers, check_finite

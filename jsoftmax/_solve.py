@@ -29,7 +29,8 @@ from jsoftmax._solver.shape import Shape
 from jsoftmax._status import Status
 
 _Newton = Literal["none", "proof", "steps"]
-_NEWTON_ALLOWANCE = 3200**2  # under `jit`, its memory is set aside whether it runs or not
+_NEWTON_PARAMETERS = 3200  # under `jit`, their memory is set aside whether it is used or not
+_PATIENCE = 500  # iterations, before Newton's method takes over
 
 
 class Solution(NamedTuple):
@@ -192,7 +193,11 @@ def _minimise(
             state.new_state(plan, problem, lam, theta),
             Preconditioner.blank(plan, problem),
         )
-        end, _ = loop.advance(plan, problem, limits, first, blank, jnp.int32(2**31 - 1))
+        whole = job.shape.n_classes * (job.shape.d + 1) <= _NEWTON_PARAMETERS
+        patience = limits._replace(max_iter=limits.max_iter.clip(max=_PATIENCE if whole else None))
+        end, _ = loop.advance(plan, problem, patience, first, blank, jnp.int32(2**31 - 1))
+        early = (end.status == int(Status.MAX_ITER)) & (end.n_iter < limits.max_iter)
+        end = end._replace(status=jnp.where(early, int(Status.PRECISION), end.status))
         theta = coordinates.to_original(end.point.theta)
         theta = jnp.where(end.status == int(Status.INVALID), jnp.nan, theta)
         found = theta, end.point.value, end.status, end.n_iter, end.gap
@@ -205,7 +210,9 @@ def _minimise(
 def _finish(job: _Job, X: Array, lam: Array, terms: Terms, limits: state.Limits, found: Any) -> Any:
     """What `_minimise` has `found`, after Newton's method if it is unproven."""
     (shape, stages), (theta, _, status, n_iter, _) = job, found
-    size = partial(newton_plan, shape, unpenalised=stages.unpenalised, allowance=_NEWTON_ALLOWANCE)
+    size = partial(
+        newton_plan, shape, unpenalised=stages.unpenalised, allowance=_NEWTON_PARAMETERS**2
+    )
     plan = size(newton_columns(shape.d, stages.support))
     if plan and plan.columns <= shape.d and shape.penalty == "l2" and shape.even:
         plan = size(STEEPEST_COLUMNS)

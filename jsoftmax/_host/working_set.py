@@ -8,8 +8,9 @@ import numpy as np
 
 from jsoftmax._defaults import OBJECTIVE_FLOOR
 from jsoftmax._host.allotment import TooLarge
-from jsoftmax._host.fitter import Fitter, Progress, Report
+from jsoftmax._host.fitter import Fitter
 from jsoftmax._host.placement import Placed
+from jsoftmax._host.runner import Progress, Report, trivial_gap
 from jsoftmax._model import Model, continued, stacked
 from jsoftmax._settings import Settings
 from jsoftmax._status import Status
@@ -66,6 +67,8 @@ class WorkingSetFitter(Fitter):
             models = widened(found)
             histories, theta = [m.history for m in models], np.stack([*map(stacked, models)])
 
+            if all(model.status == Status.SEPARABLE for model in models):
+                return models
             # The proof of the narrow fit holds for all features, if its dual point respects theirs.
             final = tol <= self._settings.tol or left <= 0
             excess = [(m.gap or 0) * max(m.objective, OBJECTIVE_FLOOR) * final for m in models]
@@ -112,5 +115,4 @@ class WorkingSetFitter(Fitter):
 
 
 def _unfinished(model: Model) -> Model:
-    """With the only bound that needs no dual point: the objective is not negative."""
-    return replace(model, status=Status.MAX_ITER, gap=2 * model.objective / OBJECTIVE_FLOOR)
+    return replace(model, status=Status.MAX_ITER, gap=trivial_gap(model.objective))

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jsoftmax._checkpoint import Checkpoint, Record
-from jsoftmax._host.fitter import Fitter, Report
+from jsoftmax._host.fitter import Fitter
 from jsoftmax._host.placement import Placed
+from jsoftmax._host.runner import Report
 from jsoftmax._host.working_set import make_fitter
 from jsoftmax._model import Model
 from jsoftmax._selection.folds import Fold, check_coverage
