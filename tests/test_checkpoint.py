@@ -9,7 +9,7 @@ import pytest
 import reference
 
 import jsoftmax as js
-from jsoftmax._host import fitter
+from jsoftmax._host import fitter, programs, runner
 
 X, y = reference.blobs(300, 12, 4, spread=0.7)
 LAMS = [1, 0.1, 0.01, 0.001, 0.0001]
@@ -43,8 +43,8 @@ def test_a_finished_sweep_is_read_back_whole(tmp_path, monkeypatch):
 
 
 def test_a_fit_goes_on_from_its_last_stretch(tmp_path, monkeypatch):
-    monkeypatch.setitem(fitter._WORK_PER_CALL, "cpu", 1)
-    advance, calls = fitter.programs.advance, []
+    monkeypatch.setitem(runner.WORK_PER_CALL, "cpu", 1)
+    advance, calls = programs.advance, []
 
     def failing(*args):
         calls.append(None)
@@ -52,7 +52,7 @@ def test_a_fit_goes_on_from_its_last_stretch(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return advance(*args)
 
-    monkeypatch.setattr(fitter.programs, "advance", failing)
+    monkeypatch.setattr(programs, "advance", failing)
     with pytest.raises(KeyboardInterrupt):
         js.fit(X, y, checkpoint=tmp_path)
     resumed, unbroken = js.fit(X, y, checkpoint=tmp_path), js.fit(X, y)

@@ -50,6 +50,7 @@ class Newton(NamedTuple):
     turns: Int[Array, ""]
     idle: Int[Array, ""]
     noise: Float[Array, ""]
+    reach: Float[Array, ""]
     needed: Bool[Array, " d+1"]  # the columns that are on, and repeat no others
 
 
@@ -69,6 +70,7 @@ def start(problem: Problem, lam: Array, init: Array) -> Newton:
         turns=zero,
         idle=zero,
         noise=jnp.zeros_like(lam),
+        reach=jnp.zeros_like(lam),
         needed=design.scale > 0,
     )
 
@@ -136,12 +138,12 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
 
     theta, length = when(plan.steps and moving, step, (state.point.theta, jnp.zeros_like(lam)))
     slopes = Slopes.at(problem, lam, theta)
-    # Rows with less curvature than the noise may be needed, or may spoil the proof: take turns.
+    # Probabilities below the noise may be needed, or may spoil the proof: take turns.
     odd = state.turns % 2 == 1
     least = odd * jnp.minimum((10 * state.noise) ** 2, _SLIGHT * slopes.curvature.mean())
     rows = _curved_rows(plan, problem, slopes, state.turns, least)
     found = corrected_bound(
-        problem, lam, theta, slopes, rows, plan.columns, state.needed, limits.target, state.noise
+        problem, lam, theta, slopes, rows, plan.columns, state.needed, limits.target, state.reach
     )
     unpenalised = problem.unpenalised(lam)
     reached = (found.gap <= limits.target) & (found.exists | ~unpenalised[:-1].any())
@@ -182,6 +184,7 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
         turns=state.turns + 1,
         idle=idle,
         noise=jnp.nan_to_num(found.noise),
+        reach=jnp.nan_to_num(found.reach),
     )
 
 
@@ -195,7 +198,7 @@ def _curved_rows(
         least.dtype
     )
     sample = Sample.of(jnp.where(at.curvature > least, at.curvature, 0) * problem.leverage, size)
-    return Rows(problem.objective, sample.mask(), plan.chunk, plan.steps and turns > 0)
+    return Rows(problem.objective, sample.mask(), plan.chunk, least, plan.steps and turns > 0)
 
 
 def _direction(

@@ -40,6 +40,7 @@ class Corrected(NamedTuple):
     exists: Bool[Array, ""]  # an optimum does
     length: Float[Array, ""]  # of the Newton step, in the Hessian's norm
     noise: Float[Array, ""]  # the same of the gradient's rounding
+    reach: Float[Array, ""]  # the length that the next choice of slots should allow for
     system: System
     ridge: Float[Array, "K m"]
     factor: Float[Array, "M M"]
@@ -55,15 +56,15 @@ def corrected_bound(
     columns: int,
     needed: Bool[Array, " d+1"],
     target: Array,
-    last_noise: Array,
+    reach: Array,
 ) -> Corrected:
     """Bound the gap by a step on these `rows`, in so many `columns` of each class.
 
-    Columns that are not `needed` repeat others. The `target` gap and the `last_noise` only make
+    Columns that are not `needed` repeat others. The `target` gap and the last `reach` only make
     the bound tighter.
     """
     penalty, absent = problem.objective.penalty, problem.absent
-    urgency = _urgency(penalty, lam, theta, at, last_noise) * needed
+    urgency = _urgency(penalty, lam, theta, at, reach) * needed
     slots = Slots.of(urgency, columns, absent, at.mass.argmax())
     # The optimum's L1 penalty is at most f, so this ridge about `theta` costs at most 2 · spare.
     radius, spare = lam * penalty.l1, _SMOOTHING * target * at.value
@@ -101,8 +102,8 @@ def corrected_bound(
     jointly += second * jnp.sqrt(2 * (at.squares * softness).sum(axis=1).max())
     doubt = Doubt(error + second * jnp.sqrt(at.squares), jointly)
     cost = linear.slack + 2 * spare * (radius > 0).any()
-    cost += conjugate_gap(penalty, lam, theta, at.value, slope, doubt, free)
-    excess = cost + (first + second + at.misplaced) ** 2
+    outside = conjugate_gap(penalty, lam, theta, at.value, slope, doubt, free)
+    excess = cost + outside + (first + second + at.misplaced) ** 2
 
     def by_source() -> Array:  # most of the second step's length may lie along one steep column
         sources = (_DEVIATIONS * slots.gather(error)[..., None] * responses).reshape(factor.shape)
@@ -116,10 +117,11 @@ def corrected_bound(
     exists = when(exists, lambda: _stays_positive(system, step, root), exists)
     gap = as_gap(jnp.where(exists, excess, jnp.inf), at.value, at.unsure)
     at_rest = jnp.sqrt((variances * slots.gather(at.error) ** 2).sum())
-    return Corrected(gap, exists, first, at_rest, system, ridge, factor, linear.dual)
+    reach = at_rest + jnp.where(outside > target * at.value, first, 0)
+    return Corrected(gap, exists, first, at_rest, reach, system, ridge, factor, linear.dual)
 
 
-def _urgency(penalty: Penalty, lam: Array, theta: Array, at: Slopes, noise: Array) -> Array:
+def _urgency(penalty: Penalty, lam: Array, theta: Array, at: Slopes, reach: Array) -> Array:
     """How badly each parameter needs a slot: above 2 if it is unpenalised, and above 1 if an L1
     penalty is active on it. An L1 penalty that holds it safely at zero leaves it none."""
     ridge, radius = lam * penalty.l2, lam * penalty.l1
@@ -131,7 +133,7 @@ def _urgency(penalty: Penalty, lam: Array, theta: Array, at: Slopes, noise: Arra
             sizes > 0, penalty.signs(theta), penalty.project(-smooth / radius)
         )
         guess = jnp.sqrt(jnp.where(at.squares > 0, jnp.nan_to_num(left) ** 2 / at.squares, 0).sum())
-        drift = _NEAR * radius + 4 * (guess + noise) * penalty.sizes(jnp.sqrt(at.squares))
+        drift = _NEAR * radius + 4 * (guess + reach) * penalty.sizes(jnp.sqrt(at.squares))
         room = (radius - penalty.sizes(at.slope)) / drift
         urgency = jnp.where(sizes > 0, urgency, jnp.clip(1 - room, 0, 1e6) / (2 - room.clip(max=1)))
     return jnp.where(ridge + radius > 0, urgency, 3)
@@ -143,7 +145,7 @@ def _changes(system: System, step: Array, chunk: Chunk) -> Float[Array, "K n"]:
     step = matmul(step[:, None], system.basis)
     logits = matmul(step, system.slots.features(chunk.features))[:, 0]
     logits -= jnp.take_along_axis(logits, proba.argmax(axis=0)[None], axis=0)
-    change = jnp.where(proba > 0, logits - sum_classes(proba * logits) / sum_classes(proba), 0)
+    change = jnp.where(proba > 0, logits - sum_classes(proba * logits), 0)
     return change / jnp.maximum(-change.min(axis=0) / _MOST_SHRINKING, 1)
 
 
@@ -173,7 +175,7 @@ def _stays_positive(system: System, step: Array, root: Array) -> Bool[Array, ""]
         # That is far too much for a huge row whose classes move together, so look more closely.
         worst = lax.top_k(reach, min(_CLOSE_ROWS, len(reach)))[1]
         moves, near = matmul(whitened[..., worst].mT, blocks), chunk.proba[:, worst]
-        moves -= (near[..., None] * moves).sum(axis=0) / near.sum(axis=0)[:, None]
+        moves -= (near[..., None] * moves).sum(axis=0)
         closely = jnp.where(near > 0, jnp.linalg.norm(moves, axis=2), 0).max(axis=0)
         return jnp.maximum(most, reach.at[worst].set(closely / left[worst]).max())
 

@@ -17,7 +17,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from jsoftmax._design import matmul
-from jsoftmax._objective import Objective
+from jsoftmax._objective import Objective, sum_classes
 from jsoftmax._solver.cholesky import whiten
 from jsoftmax._solver.control import when
 from jsoftmax._solver.proof.duality import Residuals
@@ -164,11 +164,15 @@ class System(NamedTuple):
         """`visit(carry, chunk)` for this device's rows."""
 
         def on_block(carry: Carry, block: Objective, features: Array) -> Carry:
-            seen = Residuals.of(block, self.theta)
+            # Fewer classes on a row have less curvature, so they too give a lower bound.
+            mass = block.weights * Residuals.of(block, self.theta).proba
+            mass = jnp.where(mass > self.rows.least, mass, 0)
+            top = jnp.arange(len(mass))[:, None] == mass.argmax(axis=0)
+            weights = sum_classes(mass)
+            proba = jnp.where(weights > 0, mass / weights, top)
+            others = jnp.where(top, sum_classes(jnp.where(top, 0, proba)), 1 - proba)
             whitened = matmul(self.basis, self.slots.features(features))
-            return visit(
-                carry, Chunk(block.weights, seen.proba, seen.curvature, features, whitened)
-            )
+            return visit(carry, Chunk(weights, proba, mass * others, features, whitened))
 
         return self.rows.reduce(on_block, first)
 
@@ -207,7 +211,7 @@ class System(NamedTuple):
             mean = matmul(factor, (chunk.whitened * chunk.proba[:, None]).reshape(len(factor), -1))
 
             def add_class(k: Array, total: Array) -> Array:
-                apart = matmul(blocks[k].T, chunk.whitened[k]) - mean / chunk.proba.sum(axis=0)
+                apart = matmul(blocks[k].T, chunk.whitened[k]) - mean
                 return total + matmul(apart * chunk.weights * chunk.proba[k], apart.T)
 
             return lax.fori_loop(0, len(blocks), add_class, total)

@@ -20,6 +20,7 @@ class Rows(NamedTuple):
     objective: Objective
     chosen: Bool[Array, " n"]
     chunk: int
+    least: Array | float = 0.0  # a weighted probability up to this takes no part in a step
     careful: Array | bool = True  # spare no cost on what only hard data needs
 
     def total(self, values: Any) -> Any:
