@@ -188,7 +188,8 @@ class TestNoPenalty:
     @pytest.mark.parametrize("sparse", [False, True])
     def test_repeated_columns_are_no_obstacle(self, sparse):
         X, y = reference.blobs(200, 8, 4, spread=0.3)
-        X[:, :3], X[:, 3] = np.eye(3)[np.arange(200) % 3], X[:, 4] + X[:, 5]
+        X[:, :3], X[:, 4:6] = np.eye(3)[np.arange(200) % 3], X[:, 4:6] + 30
+        X[:, 3] = 100 - X[:, 4] - X[:, 5]
         model = js.fit(scipy.sparse.csr_array(X) if sparse else X, y, 0)
         least = reference.optimum(X[:, [0, 1, 4, 5, 6, 7]], y, 0)[0]
         assert model.converged

@@ -130,9 +130,8 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
         if penalty.kind == "l2":
             point, length, _ = search(at, start, direction, moving, jnp.bool_(False))
         else:
-            gain = -(start.gradient * direction).sum() - lam * penalty.growth(
-                start.theta, direction
-            )
+            kink = lam * penalty.growth(start.theta, direction)
+            gain = -(start.gradient * direction).sum() - kink
             point, length, _ = backtrack(at, penalty, lam, start, direction, gain, gain > 0)
         return without_absent(problem, point), length
 
@@ -162,9 +161,8 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
     # A proof that holds, but is too weak after so short a step, fails on parameters left out.
     done = found.exists & (found.length**2 < limits.target * OBJECTIVE_FLOOR / 1e4)
     slow = state.point.value - slopes.value < limits.target * OBJECTIVE_FLOOR + slopes.unsure
-    stalled |= slow & (
-        slopes.misplaced**2 > limits.target * jnp.maximum(slopes.value, OBJECTIVE_FLOOR)
-    )
+    scale = jnp.maximum(slopes.value, OBJECTIVE_FLOOR)
+    stalled |= slow & (slopes.misplaced**2 > limits.target * scale)
     idle = state.idle + going * jnp.where(stalled | done, jnp.int32(_MOST_IDLE // 4), slow)
     verdicts = {
         Status.INVALID: ~jnp.isfinite(slopes.value),
@@ -194,9 +192,8 @@ def _curved_rows(
     """The rows with more than the `least` curvature; at first, a sample of them."""
     n, least = len(at.curvature), jnp.maximum(least, rounding.unit(least.dtype) ** 4)
     first = n if plan.sample == n else 0.97 * plan.sample  # a draw may come out a little larger
-    size = jnp.where(turns > 0, n if plan.steps else _MORE_ROWS * plan.sample, first).astype(
-        least.dtype
-    )
+    later = n if plan.steps else _MORE_ROWS * plan.sample
+    size = jnp.where(turns > 0, later, first).astype(least.dtype)
     sample = Sample.of(jnp.where(at.curvature > least, at.curvature, 0) * problem.leverage, size)
     return Rows(problem.objective, sample.mask(), plan.chunk, least, plan.steps and turns > 0)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import jax.numpy as jnp
-import jax.scipy.linalg
 from jax import Array, lax
 from jaxtyping import Bool
 
@@ -33,7 +32,8 @@ def redundant(rows: Rows, unpenalised: Bool[Array, " d+1"], most: int) -> Bool[A
 
     triangle = rows.reduce(add, jnp.zeros((most, most), dtype))
     triangle = _unit_columns(design.layout.stacked(triangle))
-    triangle, order = jax.scipy.linalg.qr(triangle, mode="r", pivoting=True)
+    triangle *= 1 + (columns == len(unpenalised) - 1)  # the intercept goes first: centring needs it
+    _, triangle, order = lax.linalg.qr(triangle, pivoting=True, full_matrices=False)
     spanned = abs(jnp.diag(triangle)) <= _ROUNDINGS * rounding.unit(dtype)
     return jnp.zeros_like(unpenalised).at[columns[order]].set(spanned) & unpenalised
 
