@@ -6,7 +6,7 @@ Each name is imported on first use, so reading data or predicting never waits fo
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jsoftmax import _fork as _fork  # now, so that it sees every fork
+from jsoftmax import _fork  # noqa: F401  # now, so that it sees every fork
 
 if TYPE_CHECKING:
     from jsoftmax._duality_gap import duality_gap as duality_gap
