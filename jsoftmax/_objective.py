@@ -121,13 +121,19 @@ def cross_entropy(
 ) -> tuple[Float[Array, " n"], Float[Array, "K n"]]:
     """The same for labels. The wrong classes are summed apart from the right one, which keeps
     `1 − P[y]` exact for rows that are almost certain."""
-    is_label = _one_hot(y, len(logits))
     largest = lax.stop_gradient(_max_classes(logits))
     right = jnp.take_along_axis(logits, y[None], axis=0, mode="clip")[0] - largest
-    wrong = jnp.where(is_label, 0, jnp.exp(logits - largest))
+    wrong = _set_labels(jnp.exp(logits - largest), y, 0)
     all_wrong = sum_classes(wrong)
     losses = jnp.log1p(all_wrong + jnp.expm1(right)) - right
-    return losses, jnp.where(is_label, -all_wrong, wrong) / (all_wrong + jnp.exp(right))
+    return losses, _set_labels(wrong, y, -all_wrong) / (all_wrong + jnp.exp(right))
+
+
+def _set_labels(values: Float[Array, "K n"], y: Int[Array, " n"], new: Array | int) -> Array:
+    """With `new` at each row's label. For many classes, XLA scatters faster than it selects."""
+    if len(values) <= 32:
+        return jnp.where(_one_hot(y, len(values)), new, values)
+    return values.at[y, jnp.arange(len(y))].set(new, unique_indices=True)
 
 
 def _one_hot(y: Int[Array, " n"], n_classes: int) -> Array:

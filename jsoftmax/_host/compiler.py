@@ -53,6 +53,7 @@ def _cpu_options(plan: Plan | NewtonPlan) -> dict[str, Any]:
         return {}
     options: dict[str, Any] = {
         "xla_backend_optimization_level": 1,
+        "xla_cpu_prefer_vector_width": 512,
         "xla_llvm_disable_expensive_passes": True,
         "xla_cpu_parallel_codegen_split_count": min(32, os.cpu_count() or 1),
     }

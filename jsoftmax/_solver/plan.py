@@ -94,6 +94,8 @@ def newton_plan(
     most = min(width, min(MOST_NEWTON_PARAMETERS, math.isqrt(allowance)) // K)
     if most < 1:
         return None
+    # Up to this size the passes over `X` cost more than the system, so one program serves.
+    wanted = max(wanted, 1 << max(0, int(math.log2(step_cost(shape) ** (1 / 3) / K))))
     step = 1 << max(2, (wanted - 1).bit_length() - 3)
     columns = min(most, -(-wanted // step) * step)
     columns = most if K * most <= _CHEAP_NEWTON_PARAMETERS or 1.1 * columns > most else columns

@@ -19,8 +19,10 @@ from jsoftmax._solver.problem import Problem
 
 STALE, DESCENDING, UNPROVEN, FINISHED = -1, -2, -3, -4
 MOST_STEPS = 64  # that the host may ask of one `advance` and still see every objective
-# The plain bound over its forecast, with the intercepts polished on all rows and on a sample.
-_OPTIMISM = 2, 10
+# The plain bound over its forecast, with the intercepts polished on all rows. On a sample it is
+# more, the more classes share that sample.
+_OPTIMISM = 2
+_OPTIMISM_PER_CLASS = 0.2
 
 
 class Limits(NamedTuple):
@@ -58,6 +60,8 @@ class State(NamedTuple):
 def new_state(plan: Plan, problem: Problem, lam: Array, theta: Array) -> State:
     """A fit that begins at `theta`, in the solver's coordinates. The loop evaluates it."""
 
+    optimism = 10 + _OPTIMISM_PER_CLASS * plan.n_classes if plan.watch else _OPTIMISM
+
     def one(lam: Array, theta: Array) -> State:
         shape = plan.n_classes, len(problem.leverage)
         error = None if plan.watch else jnp.zeros(shape, theta.dtype)
@@ -72,7 +76,7 @@ def new_state(plan: Plan, problem: Problem, lam: Array, theta: Array) -> State:
             status=jnp.int32(DESCENDING),
             gap=inf,
             forecast=inf,
-            optimism=jnp.full_like(lam, _OPTIMISM[bool(plan.watch)]),
+            optimism=jnp.full_like(lam, optimism),
             ahead=inf,
             stuck=jnp.bool_(False),
             values=jnp.zeros(MOST_STEPS, theta.dtype),
