@@ -9,22 +9,24 @@ from typing import Any, Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.custom_batching import custom_vmap, sequential_vmap
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from jsoftmax._defaults import MAX_ITER, TOL
+from jsoftmax._defaults import MAX_ITER, OBJECTIVE_FLOOR, TOL
 from jsoftmax._design import Dense
 from jsoftmax._pure import Params, as_matrix, keep_wide_labels, row_terms, stack, unstack
 from jsoftmax._settings import penalty_kind
 from jsoftmax._solver import loop, newton, state
 from jsoftmax._solver.control import when
+from jsoftmax._solver.float64 import with_float64
 from jsoftmax._solver.implicit import optimum_tangent
-from jsoftmax._solver.plan import STEEPEST_COLUMNS, make_plan, newton_columns, newton_plan
+from jsoftmax._solver.plan import NewtonPlan, make_plan, newton_plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Terms, prepare
+from jsoftmax._solver.proof.slopes import objective_range
 from jsoftmax._solver.shape import Shape
 from jsoftmax._status import Status
 
@@ -49,7 +51,7 @@ class _Stages(NamedTuple):
 
     main: bool = True  # without the main loop, it begins at `init`
     newton: _Newton = "steps"  # for what is then unproven
-    unpenalised: bool = False  # a feature may be
+    unpenalised: tuple[int, int] = (0, 0)  # the fewest and the most features that may be
     support: int | None = None  # the most non-zeros of a class under an L1 penalty, if known
 
 
@@ -76,7 +78,7 @@ def solve(
     tol: ArrayLike = TOL,
     max_iter: ArrayLike = MAX_ITER,
 ) -> Solution:
-    """Minimise `loss` to a gap of `tol`, in the precision of `X` (at least float32).
+    """Minimise `loss` to a gap of `tol`, for parameters in the precision of `X` (at least float32).
 
     The arguments are those of `fit`, but `y` holds labels in 0…n_classes−1, or probabilities.
     Works under `jit` and `vmap`. With `l1_ratio=0` it works under `grad` too, with respect to
@@ -85,8 +87,7 @@ def solve(
     """
     data = X, y, lam, fit_intercept, sample_weight, offset, penalty_factor, standardize, tol
     run = partial(_solve, *data, n_classes=n_classes, l1_ratio=l1_ratio, group=group)
-    penalties = jax.tree.leaves((lam, penalty_factor))
-    unpenalised = any(_is_traced(part) or not np.all(part) for part in penalties)
+    unpenalised = _count_unpenalised(X, lam, penalty_factor)
     if any(map(_is_traced, jax.tree.leaves((data, init, max_iter)))):
         return run(init, max_iter, _Stages(unpenalised=unpenalised))
 
@@ -94,7 +95,7 @@ def solve(
     solution = run(init, max_iter, _Stages(newton="none"))
     if _is_traced(solution.status):  # by a `jit` that has all the arguments as constants
         return run(init, max_iter, _Stages(unpenalised=unpenalised))
-    order: tuple[_Newton, ...] = ("steps",) if unpenalised else ("proof", "steps")
+    order: tuple[_Newton, ...] = ("steps",) if unpenalised[1] else ("proof", "steps")
     for stage in order:
         if int(solution.status) != Status.PRECISION:
             break
@@ -105,6 +106,17 @@ def solve(
             break
         solution = more._replace(n_iter=solution.n_iter + more.n_iter)
     return solution
+
+
+def _count_unpenalised(X: Any, lam: Any, factors: Any) -> tuple[int, int]:
+    """The fewest and the most features that may have no penalty."""
+    d = np.shape(X)[-1] if np.ndim(X) else 0
+    if not any(map(_is_traced, jax.tree.leaves(lam))) and not np.all(lam):
+        return d, d
+    if any(map(_is_traced, jax.tree.leaves(factors))):
+        return 0, d
+    zeros = 0 if factors is None else int(np.size(factors) - np.count_nonzero(factors))
+    return zeros, d if _is_traced(lam) else zeros
 
 
 def _is_traced(value: object) -> bool:
@@ -209,29 +221,60 @@ def _minimise(
 
 def _finish(job: _Job, X: Array, lam: Array, terms: Terms, limits: state.Limits, found: Any) -> Any:
     """What `_minimise` has `found`, after Newton's method if it is unproven."""
-    (shape, stages), (theta, _, status, n_iter, _) = job, found
-    size = partial(
-        newton_plan, shape, unpenalised=stages.unpenalised, allowance=_NEWTON_PARAMETERS**2
+    shape, stages = job
+    few, many = (
+        newton_plan(shape, count, stages.support, _NEWTON_PARAMETERS**2)
+        for count in stages.unpenalised
     )
-    plan = size(newton_columns(shape.d, stages.support))
-    if plan and plan.columns <= shape.d and shape.penalty == "l2" and shape.even:
-        plan = size(STEEPEST_COLUMNS)
-    if not plan:
-        return found
-    plan = plan._replace(steps=stages.newton == "steps")
-
-    def run() -> Any:
-        problem = prepare(make_plan(shape._replace(span=False)), Dense(X), terms)[0]
-        left, turns = limits._replace(max_iter=limits.max_iter - n_iter), 2**30 if plan.steps else 2
-        end = newton.advance(
-            plan, problem, left, newton.start(problem, lam, theta), jnp.int32(turns)
+    for plan in dict.fromkeys([few, many] if many and many.tree else [many]):
+        if not plan:
+            continue
+        if stages.newton == "proof":
+            run = partial(_by_newton, shape, plan._replace(steps=False), X.dtype)
+        else:
+            run = partial(with_float64, partial(_by_newton, shape, plan, jnp.float64))
+        free = (lam * terms.factors == 0).sum()
+        wanted = (found[2] == int(Status.PRECISION)) & (
+            free > 0 if plan.tree else free < plan.columns
         )
-        ended = (end.status >= 0) & (end.status != int(Status.INVALID))
-        status = jnp.where(ended, end.status, int(Status.PRECISION))
-        best = newton.original(problem, end.point.theta)
-        return best, end.point.value, status, n_iter + end.n_iter, end.gap
+        found = when(wanted, partial(run, X, lam, terms, limits, found), found)
+    return found
 
-    return when(status == int(Status.PRECISION), run, found)
+
+def _by_newton(
+    shape: Shape,
+    plan: NewtonPlan,
+    dtype: Any,
+    X: Array,
+    lam: Array,
+    terms: Terms,
+    limits: state.Limits,
+    found: Any,
+) -> Any:
+    """Go on from what was `found`, in this precision. The results have that of `X`."""
+    target, widened = limits.target, dtype != X.dtype
+    lam, terms, (theta, _, _, n_iter, _) = jax.tree.map(
+        lambda x: x.astype(dtype) if x.dtype == X.dtype else x, (lam, terms, found)
+    )
+    terms = terms._replace(weights=terms.weights / terms.weights.sum())
+    main = make_plan(shape._replace(span=False, working_type=not widened))
+    problem = prepare(main, Dense(X), terms)[0]
+    left = state.Limits(target.astype(dtype) / (1 + widened), limits.max_iter - n_iter)
+    turns = jnp.int32(2**30 if plan.steps else 2)
+    end = newton.advance(plan, problem, left, newton.start(problem, lam, theta), turns)
+    ended = (end.status >= 0) & (end.status != int(Status.INVALID))
+    status = jnp.where(ended, end.status, int(Status.PRECISION))
+    best, value, gap = newton.original(problem, end.point.theta), end.point.value, end.gap
+    if widened:  # the proof must hold for the parameters as they are returned
+        bits = jnp.finfo(X.dtype)
+        best = lax.reduce_precision(best, bits.nexp, bits.nmant)
+        least = (value - gap * jnp.maximum(value, OBJECTIVE_FLOOR)).clip(0)
+        value = objective_range(problem, lam, best)[1]
+        gap = (1 + float(bits.eps)) * (value - least) / jnp.maximum(least, OBJECTIVE_FLOOR)
+    short = (status == int(Status.CONVERGED)) & ~((gap <= limits.tol) & (limits.tol >= target))
+    status = jnp.where(short, int(Status.PRECISION), status)
+    best, value, gap = (part.astype(X.dtype) for part in (best, value, gap))
+    return best, value, status, n_iter + end.n_iter, gap
 
 
 @partial(_optimum.defjvp, symbolic_zeros=True)

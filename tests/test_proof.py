@@ -22,6 +22,7 @@ from sklearn.datasets import load_iris, load_wine
 from sklearn.linear_model import LogisticRegression
 
 import jsoftmax as js
+from jsoftmax._solver.proof import rounding
 from jsoftmax.cli import run
 from jsoftmax.sklearn import SoftmaxClassifier
 
@@ -55,6 +56,11 @@ def unix_times(n=250):
     start, wait = 1.7e9 + 3e7 * rng.random(n), rng.normal(30, 10, n)
     y = np.digitize(wait + rng.normal(0, 3, n), [22, 30, 38])
     return np.column_stack([start, start + wait, rng.standard_normal((n, 6))]), y
+
+
+@pytest.fixture
+def small_systems(monkeypatch):
+    monkeypatch.setattr("jsoftmax._solver.plan.MOST_NEWTON_PARAMETERS", 16)
 
 
 @pytest.mark.parametrize("way", hard_problems.WAYS, ids=lambda way: "-".join(way[:4]))
@@ -133,7 +139,17 @@ def test_the_gap_of_solve_holds_in_float32(cell, max_iter):
     solution = js.solve(X, KINDS, 1e-4, n_classes=3, max_iter=max_iter)
     assert true_gap(solution.theta, X, KINDS, 1e-4) <= solution.gap
     assert solution.converged == (solution.gap <= 1e-6)
-    assert solution.converged or (cell, max_iter) != (5, 2000)
+    assert solution.converged or max_iter < 2000
+
+
+def test_solve_proves_a_float32_lasso_on_columns_that_repeat_under_jit():
+    X, y = reference.blobs(250, 8, 4, spread=0.5)
+    X[:, 0], X[:, 2] = X[:, 0] > 0, X[:, 3]
+    X[:, 1] = 1 - X[:, 0]
+    X = X.astype(np.float32)
+    solution = jax.jit(lambda X: js.solve(X, y, 1e-3, n_classes=4, l1_ratio=1))(X)
+    assert solution.theta.coef.dtype == np.float32
+    assert_proven(solution, X, y, 1e-3, l1_ratio=1)
 
 
 def test_an_unfinished_working_set_has_a_true_gap():
@@ -155,6 +171,11 @@ def test_a_large_fit_with_unpenalised_and_steep_columns():
     X[:, 1], factors[1] = (X[:, 1] - 1.7e15) / 1e13, 0
     assert model.converged
     assert_allclose(model.objective, js.fit(X, y, 1e-2, penalty_factor=factors).objective, 1e-6)
+
+
+@pytest.mark.parametrize("lost", [0.3, np.inf, np.nan])
+def test_a_hessian_lost_to_rounding_proves_nothing(lost):
+    assert np.isnan(jax.jit(rounding.of_factor)(lost))
 
 
 class TestNoPenalty:
@@ -203,11 +224,39 @@ class TestNoPenalty:
         assert model.converged
         assert_allclose(model.objective, least, rtol=1e-6)
 
-    def test_too_many_parameters_to_prove_are_named(self, monkeypatch):
-        monkeypatch.setattr("jsoftmax._solver.plan.MOST_NEWTON_PARAMETERS", 16)
-        with pytest.warns(js.ConvergenceWarning, match="36 unpenalised parameters"):
+    @pytest.mark.parametrize("seed", range(4))
+    @pytest.mark.parametrize("lam", [0, 1e-2])
+    def test_more_parameters_than_one_system_holds(self, small_systems, lam, seed):
+        X, y = reference.blobs(250, 8, 4, seed, spread=0.3)
+        X[:, 1] = 3 - X[:, 0] if seed % 2 else 1e3 * X[:, 1]
+        options = {"penalty_factor": np.arange(8) > 5, "sample_weight": 1 + np.arange(250) % 3}
+        model = js.fit(X, y, lam, **options)
+        value = Problem.of(X, y, lam, **options).objective(model.coef, model.intercept)
+        X[:, 1] *= 1 - seed % 2  # the reference would fit the rounding of a repeated column
+        assert model.converged
+        assert -1e-9 < reference.gap(value, Problem.of(X, y, lam, **options).least()) <= model.gap
+
+    def test_so_many_are_never_converged_under_separation(self, small_systems):
+        X, y = reference.blobs(200, 8, 4, spread=0.3)
+        X[:, 0] = X[:, 1] + np.where(y == 3, np.arange(200) % 2, 0)
+        with pytest.warns(js.ConvergenceWarning, match="separa"):
+            assert not js.fit(X, y, 0).converged
+
+    def test_too_many_features_to_prove_are_named(self, monkeypatch):
+        monkeypatch.setattr("jsoftmax._solver.plan.MOST_NEWTON_PARAMETERS", 8)
+        with pytest.warns(js.ConvergenceWarning, match="8 unpenalised features"):
             model = js.fit(*reference.blobs(200, 8, 4, spread=0.3), 0)
         assert model.status == js.Status.PRECISION
+
+    def test_solve_proves_thousands_of_parameters_under_vmap(self):
+        X, y = reference.blobs(12000, 40, 80, spread=0.1)
+        X = X.astype(np.float32)
+        found = jax.vmap(lambda lam: js.solve(X, y, lam, n_classes=80))(np.array([0, 1e-3]))
+        peer = LogisticRegression(C=np.inf, solver="newton-cg", tol=1e-9).fit(X.astype(float), y)
+        least = reference.objective(peer.coef_, peer.intercept_, X, y, 0)
+        value = reference.objective(*(np.float64(part[0]) for part in found.theta), X, y, 0)
+        assert found.converged.all()
+        assert reference.gap(value, least) <= found.gap[0] <= 1e-6
 
 
 class TestDualityGap:

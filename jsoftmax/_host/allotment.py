@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jsoftmax._host import budget
 from jsoftmax._host.footprint import best_plan, footprint, least_footprint
-from jsoftmax._solver.plan import NewtonPlan, Plan, newton_plan
+from jsoftmax._solver.plan import Plan
 from jsoftmax._solver.shape import Shape
 
 _MOST_FOR_X = 0.7  # of the budget
@@ -44,10 +44,11 @@ class Allotment(NamedTuple):
             )
         return plan if self.itemsize == 4 else plan._replace(layout=plan.layout.exact())
 
-    def newton_plan(self, columns: int, unpenalised: bool) -> NewtonPlan | None:
-        """As `newton_plan`, in the memory that the leanest fit would leave."""
+    @property
+    def newton_allowance(self) -> int:
+        """The numbers in each large array of Newton's method, beside the leanest fit."""
         room = (self.budget - self.taken) // self.itemsize - least_footprint(self.shape, 1) // 2
-        return newton_plan(self.shape, columns, unpenalised, max(0, room // _NEWTON_ARRAYS))
+        return max(0, room // _NEWTON_ARRAYS)
 
     def spare(self, lanes: int) -> int:
         """What is left over if this many lanes share the plan that one would get."""

@@ -30,7 +30,7 @@ _FINAL = (Status.CONVERGED, Status.MAX_ITER, Status.SEPARABLE)
 class Fitter(Runner):
     """Fits one weighting of a training set, for one wave of λ after another."""
 
-    _hardest = False  # the strongest preconditioner has been taken up
+    _level = 0  # of the main loop: as first planned, in float64, or with the strongest plan too
 
     def fit(
         self, lams: np.ndarray, init: np.ndarray | None, report: Report, max_iter: int | None = None
@@ -79,7 +79,7 @@ class Fitter(Runner):
     def _is_cheap(self, attempt: Attempt, model: Model) -> bool:
         """Whether a few turns cost little, or no more than the iterations so far."""
         steps = max(_SHORT_TURN, model.n_iter / 4)
-        return attempt.complete and attempt.plan.cost < max(
+        return attempt.plan.complete and attempt.plan.cost < max(
             _QUICK_TURN, steps * self._plan.form.step_cost
         )
 
@@ -98,7 +98,7 @@ class Fitter(Runner):
         model, shape = models[lane], self._placed.shape
         dtype = np.float64 if shape.stored else self._dtype
         attempt = self._attempt(model, dtype)
-        if attempt and attempt.complete and not attempt.unpenalised:
+        if attempt and attempt.plan.complete and not attempt.plan.unpenalised:
             step = self._plan.form.step_cost
             worth = attempt.plan.cost > _SLIGHT_TURN or dtype == np.float32
             if worth and attempt.plan.first_cost < _SHORT_PROOF * step and self._unrotated(dtype):
@@ -106,7 +106,7 @@ class Fitter(Runner):
                 model = run(model, attempt, 1 + (attempt.plan.sample < shape.n))
 
         attempt, last = self._attempt(model, np.float64), not self._stronger()
-        wanted = attempt and (last or attempt.unpenalised or self._is_cheap(attempt, model))
+        wanted = attempt and (last or attempt.plan.unpenalised or self._is_cheap(attempt, model))
         return (
             run(model, attempt, np.inf)
             if attempt and wanted and self._unrotated(np.float64)
@@ -130,19 +130,20 @@ class Fitter(Runner):
         affordable = _PATIENCE + 2 * self._plan.light_steps + worth
         return bool(blind or (hard != self._plan and n_iter > affordable))
 
-    def _stronger(self) -> tuple[type, Plan] | None:
-        """float64, or failing that a stronger preconditioner, if either is left and fits."""
-        for dtype, hard in (np.float64, False), (self._dtype, True):
+    def _stronger(self) -> tuple[int, type, Plan] | None:
+        """The main loop's next level, precision and plan, if one is left and fits."""
+        first = self._placed.first_dtype
+        for level, dtype in (1, np.float64), (2, self._dtype):
             with suppress(TooLarge):
-                plan = self._placed.allotment(dtype).plan(self._lanes, hard)
-                if dtype != self._dtype or (hard and not self._hardest and plan != self._plan):
-                    return dtype, plan
+                plan = self._placed.allotment(dtype).plan(self._lanes, hard=level == 2)
+                if level > self._level and (dtype != first if level == 1 else plan != self._plan):
+                    return level, dtype, plan
         return None
 
     def _strengthen(self) -> bool:
         if stronger := self._stronger():
-            self._hardest = stronger[0] == self._dtype
-            self._prepare(*stronger)
+            self._level, dtype, plan = stronger
+            self._prepare(dtype, plan)
         return stronger is not None
 
 

@@ -12,43 +12,38 @@ from jsoftmax._host import programs
 from jsoftmax._host.allotment import Allotment
 from jsoftmax._host.devices import Devices
 from jsoftmax._model import Model, continued, stacked
-from jsoftmax._solver.plan import (
-    MOST_NEWTON_PARAMETERS,
-    STEEPEST_COLUMNS,
-    NewtonPlan,
-    newton_columns,
-)
+from jsoftmax._solver.plan import MOST_NEWTON_PARAMETERS, NewtonPlan, newton_plan
 from jsoftmax._solver.state import MOST_STEPS, Limits
 from jsoftmax._status import Status
+
+_TREE_TURNS = 2
+_UNDECIDED = (
+    "no optimum was shown to exist, and some classes may be separable; use a small positive lam"
+)
 
 
 class Attempt(NamedTuple):
     """What Newton's method could do for one model."""
 
     plan: NewtonPlan
-    complete: bool  # it has room for all the parameters that matter
-    unpenalised: int  # features
-    reason: str | None = None  # why it can prove nothing
+    reason: str | None = None  # why it proves nothing, if it does not
 
     @classmethod
     def on(cls, model: Model, factors: np.ndarray, allotment: Allotment) -> Attempt | None:
-        K, d = model.coef.shape
         free = factors * model.lam == 0
         unpenalised = int(free.sum())
-        support = int(((model.coef != 0) | free).sum(axis=1).max())
-        wanted = newton_columns(d, support if model.l1_ratio else None)
-        plan = allotment.newton_plan(wanted, unpenalised > 0)
-        if plan is None or plan.columns >= wanted or (model.l1_ratio and plan.columns > support):
-            return plan and cls(plan, True, unpenalised)
-        reason, wanted = None, unpenalised + STEEPEST_COLUMNS
-        if plan.columns <= unpenalised:
-            wanted, reason = 1, (
-                f"no proof can be had for {K * (unpenalised + 1):,} unpenalised parameters: the "
-                f"limit is {MOST_NEWTON_PARAMETERS:,}, or less in a small memory budget; "
-                "use a small positive lam"
-            )  # fmt: skip
-        plan = allotment.newton_plan(wanted, unpenalised > 0)
-        return plan and cls(plan, False, unpenalised, reason)
+        support = int(((model.coef != 0) | free).sum(axis=1).max()) if model.l1_ratio else None
+        plan = newton_plan(allotment.shape, unpenalised, support, allotment.newton_allowance)
+        if not (plan and plan.tree):
+            return plan and cls(plan)
+        if plan.columns > unpenalised:
+            return cls(plan, _UNDECIDED)
+        return cls(
+            plan,
+            f"no proof can be had for {unpenalised:,} unpenalised features: the limit is "
+            f"{MOST_NEWTON_PARAMETERS - 1:,}, or less in a small memory budget; "
+            "use a small positive lam",
+        )
 
     def run(
         self,
@@ -61,7 +56,7 @@ class Attempt(NamedTuple):
         report: Callable[[Model], None],
     ) -> Model:
         """The model after at most `turns` turns, in calls of about this much `work`."""
-        turns = 1 if self.reason else turns
+        turns = _TREE_TURNS if self.plan.tree else turns
         most = int(np.clip(work / self.plan.cost, 1, min(turns, MOST_STEPS)))
         start = devices.share((limits.tol.dtype.type(model.lam), stacked(model)))
         state, values = programs.start_newton(devices, self.plan, problem, *start), np.empty(0)
@@ -81,7 +76,9 @@ class Attempt(NamedTuple):
                 history=values,
                 reason=_separation(model, *devices.fetch(state.cause))
                 if status == Status.SEPARABLE
-                else self.reason,
+                else self.reason
+                if status != Status.CONVERGED
+                else None,
             )
             found = continued(found, model.history)
             if status >= 0 or devices.fetch(state.turns) >= turns:

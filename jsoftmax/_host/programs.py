@@ -17,7 +17,7 @@ from jsoftmax._solver import problem as problems
 from jsoftmax._solver.plan import NewtonPlan, Plan
 from jsoftmax._solver.preconditioner import Preconditioner
 from jsoftmax._solver.problem import Coordinates, Problem, Terms
-from jsoftmax._solver.proof import rounding
+from jsoftmax._solver.proof import slopes
 from jsoftmax._solver.proof.slopes import Slopes
 from jsoftmax._solver.state import Limits, State, cold_theta, each_lane, new_state
 
@@ -79,12 +79,7 @@ def objective_range(
     plan: Plan, problem: Problem, _: Coordinates, theta: Array, lam: Array
 ) -> Array:
     """Two numbers that enclose the objective of exactly these parameters, in the original units."""
-    design, penalty = problem.objective.design, problem.objective.penalty
-    at = Slopes.at(problem, 0 * lam, design.from_original(theta))
-    # A constant column is switched off, but its coefficients are penalised all the same.
-    value = at.value + lam * penalty.value(theta / jnp.where(design.scale > 0, design.scale, 1))
-    unsure = at.unsure + rounding.of_value(value.dtype) * value
-    return jnp.stack([value - unsure, value + unsure])
+    return slopes.objective_range(problem, lam, theta)
 
 
 @compiled

@@ -29,6 +29,7 @@ from jsoftmax._solver.state import (
 from jsoftmax._status import Status
 
 _LIGHT_PATIENCE = 8
+_MANY_UNPENALISED = 3200
 _FAR = 300  # a plain bound of this many targets is far from holding
 _SETTLED = 0.005  # a fit seems done once its next step would gain this share of the target
 _STEPS_PER_DECADE = 2  # by which the plain bound usually falls at the end
@@ -53,7 +54,7 @@ def iterate(
     ahead = jnp.where(moving, jnp.minimum(next_gain, _SETTLED * point.value) / scale, jnp.inf)
     forecast = _forecast(problem, state.lam, point) / scale
     provable = ~problem.unpenalised(state.lam)[:-1].any()
-    settled = ahead <= _SETTLED * limits.target
+    settled = ahead <= _settled(problem, state.lam) * limits.target
     stuck = moving & ~(gain / scale > jnp.finfo(gain.dtype).eps ** 1.75)
     near = (forecast * state.optimism <= limits.target) & (provable | settled)
     # With a long way still to go, see whether that way is open and worth taking.
@@ -96,7 +97,10 @@ def judge(plan: Plan, problem: Problem, limits: Limits, pre: Preconditioner, sta
     theta = intercepts.polished(problem, state.point, pre.see(problem, state.point))
     value, gap, floor = plain_bound(problem, state.lam, theta)
     provable = ~problem.unpenalised(state.lam)[:-1].any()
-    reached, settled = (gap <= limits.target) & provable, state.ahead <= _SETTLED * limits.target
+    reached, settled = (
+        (gap <= limits.target) & provable,
+        state.ahead <= _settled(problem, state.lam) * limits.target,
+    )
     steps_to_go = _STEPS_PER_DECADE * jnp.log10(gap / limits.target)
     blocked = ~provable | ~(floor <= limits.target / 2) | (steps_to_go > plan.newton_steps)
     stalled = (state.failures > 1) & ~(gap < state.gap / 2)
@@ -115,6 +119,12 @@ def judge(plan: Plan, problem: Problem, limits: Limits, pre: Preconditioner, sta
         optimism=jnp.clip(2 * gap / state.forecast, state.optimism, 100 * state.optimism),
         failures=state.failures + 1,
     )
+
+
+def _settled(problem: Problem, lam: Array) -> Array:
+    """The proof on a spanning tree takes no steps of its own, and is loose."""
+    many = len(problem.shares) * problem.unpenalised(lam).sum() > _MANY_UNPENALISED
+    return jnp.where(many, _SETTLED**2, _SETTLED).astype(lam.dtype)
 
 
 def _forecast(problem: Problem, lam: Array, point: Point) -> Array:

@@ -26,6 +26,7 @@ from jsoftmax._solver.proof.duality import as_gap
 from jsoftmax._solver.proof.redundancy import redundant
 from jsoftmax._solver.proof.rows import Rows
 from jsoftmax._solver.proof.slopes import Slopes
+from jsoftmax._solver.proof.spanning_tree import tree_bound
 from jsoftmax._solver.sampling import Sample
 from jsoftmax._solver.state import DESCENDING, MOST_STEPS, Limits
 from jsoftmax._status import Status
@@ -94,7 +95,7 @@ def advance(
         )
     return lax.while_loop(
         lambda now: (now.status < 0) & (now.turns < last),
-        lambda now: _turn(plan, problem, limits, now),
+        lambda now: (_try_tree if plan.tree else _turn)(plan, problem, limits, now),
         state,
     )
 
@@ -108,13 +109,38 @@ def _examine(plan: NewtonPlan, problem: Problem, state: Newton) -> Newton:
     together = separation.along(problem, theta, theta * unpenalised, problem.shares.argmax(), False)
     cause = jnp.where(alone[0] >= 0, alone, together)
     at = Slopes.at(problem, state.lam, theta)
+    none = jnp.zeros_like(unpenalised)
+    repeats = when(cause[0] < 0, lambda: redundant(rows, unpenalised, plan.columns), none)
     return state._replace(
-        point=state.point._replace(value=at.value),
+        point=state.point._replace(
+            value=at.value, gradient=at.slope + state.lam * objective.penalty.l2 * theta
+        ),
         status=jnp.where(cause[0] >= 0, int(Status.SEPARABLE), state.status),
         gap=jnp.nan_to_num(as_gap(jnp.full_like(at.value, jnp.inf), at.value, at.unsure)),
         cause=cause,
-        needed=state.needed
-        & ~redundant(rows._replace(chosen=rows.chosen & (cause[0] < 0)), unpenalised, plan.columns),
+        needed=state.needed & ~repeats,
+    )
+
+
+def _try_tree(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> Newton:
+    """Try the proof on a spanning tree, with more rows each turn."""
+    lam, theta = state.lam, without_absent(problem, state.point)
+    at, sample = (
+        Slopes.at(problem, lam, theta),
+        plan.sample * _MORE_ROWS ** state.turns.astype(lam.dtype),
+    )
+    gap, exists = tree_bound(
+        problem, lam, theta, at, state.needed, plan.columns, sample, plan.chunk
+    )
+    verdicts = {
+        Status.CONVERGED: exists & (gap <= limits.tol),
+        Status.PRECISION: sample >= len(problem.leverage),
+    }
+    return state._replace(
+        point=state.point._replace(theta=theta, value=at.value),
+        status=first_status(verdicts, DESCENDING),
+        gap=gap,
+        turns=state.turns + 1,
     )
 
 

@@ -13,10 +13,11 @@ from jsoftmax._solver.shape import Shape
 
 MOST_ALLOWANCE = 2**27
 MOST_NEWTON_PARAMETERS = 8192
-STEEPEST_COLUMNS = 32  # that take part in it where all would be too many
+_STEEPEST_COLUMNS = 32  # that take part in it where all would be too many
 _SPARE_COLUMNS = 1.08
 _CHEAP_NEWTON_PARAMETERS = 512
 _ROWS_PER_PARAMETER = 2
+_TREE_ROWS_PER_COLUMN = 8
 _STEPS_PER_COMPILATION = 10  # worth taking in every call, to spare the first a second program
 _MOST_SPAN_ROWS = 2048
 _CHEAP_SPAN_ROWS = 256
@@ -48,6 +49,8 @@ class NewtonPlan(NamedTuple):
     chunk: int  # rows written out at a time
     cost: float  # of a turn on all rows, in the units of `Form`
     first_cost: float  # of one on the sample
+    complete: bool = False  # it has room for all the parameters that matter
+    tree: bool = False  # it only tries the proof on a spanning tree of the classes
 
 
 @functools.lru_cache(1024)
@@ -77,18 +80,27 @@ def make_plan(shape: Shape, hard: bool = False, allowance: int = MOST_ALLOWANCE)
     return Plan(K, shape.penalty, in_span, layout, form, light, pool, watch, newton_steps)
 
 
-def newton_columns(d: int, support: int | None) -> int:
-    """How many of each class's columns matter to Newton's method: all, unless an L1 penalty leaves
-    it a known `support`, to which a few are about to be added."""
-    return 1 + (d if support is None else min(d, int(_SPARE_COLUMNS * support) + 3))
-
-
 def newton_plan(
-    shape: Shape, wanted: int, unpenalised: bool, allowance: int = MOST_ALLOWANCE
+    shape: Shape, unpenalised: int, support: int | None, allowance: int = MOST_ALLOWANCE
+) -> NewtonPlan | None:
+    """The plan for so many unpenalised features, and for a class's `support` under an L1 penalty,
+    if that is known. `allowance` bounds each large array."""
+    size = functools.partial(_corrected_plan, shape, unpenalised > 0, allowance)
+    plan = size(shape.d + 1 if support is None else int(_SPARE_COLUMNS * support) + 4)
+    if plan and plan.columns > (shape.d if support is None else support):
+        return plan._replace(complete=True)
+    if plan and plan.columns > unpenalised:
+        unknown = support is None and shape.penalty != "l2"
+        return plan if unknown else size(unpenalised + _STEEPEST_COLUMNS)
+    return _tree_plan(shape, unpenalised, allowance) if unpenalised else None
+
+
+def _corrected_plan(
+    shape: Shape, unpenalised: bool, allowance: int, wanted: int
 ) -> NewtonPlan | None:
     """The plan for at least `wanted` columns of each class, or as many as may be; None for none.
 
-    Few sizes are used, so that few programs are compiled. `allowance` bounds each large array.
+    Few sizes are used, so that few programs are compiled.
     """
     n, width, K = shape.n, shape.d + 1, shape.n_classes
     most = min(width, min(MOST_NEWTON_PARAMETERS, math.isqrt(allowance)) // K)
@@ -104,13 +116,24 @@ def newton_plan(
     sample = max(_ROWS_PER_PARAMETER * size, int(step_cost(shape) / per_row), 1024) // shape.devices
     sample = n if 2 * sample > n else max(sample, 64)
     chunks = -(-sample // max(16, min(1024, allowance // (size + width))))
-    costs = (rows * per_row + 3 * size**3 + 6 * step_cost(shape) for rows in (n, sample))
-    return NewtonPlan(columns, unpenalised, True, sample, -(-sample // chunks), *costs)
+    cost, first_cost = (rows * per_row + 3 * size**3 + 6 * step_cost(shape) for rows in (n, sample))
+    return NewtonPlan(columns, unpenalised, True, sample, -(-sample // chunks), cost, first_cost)
+
+
+def _tree_plan(shape: Shape, unpenalised: int, allowance: int) -> NewtonPlan:
+    """If the Gram matrix has no room, the plan only looks for separation."""
+    columns = min(shape.d + 1, 1 << unpenalised.bit_length())
+    if columns > min(MOST_NEWTON_PARAMETERS, math.isqrt(allowance)):
+        columns = 1
+    sample = _TREE_ROWS_PER_COLUMN * columns // shape.devices
+    chunk = min(shape.n, max(16, min(1024, allowance // (shape.d + 1))))
+    cost = shape.n_classes * (2 * sample + columns) * columns**2 + 20 * step_cost(shape)
+    return NewtonPlan(columns, True, False, sample, chunk, cost, cost, tree=True)
 
 
 def _newton_steps(shape: Shape, form: Form) -> float:
-    plan = newton_plan(shape, shape.d + 1, False)
-    if plan is None or plan.columns <= shape.d:
+    plan = newton_plan(shape, 0, None)
+    if plan is None or not plan.complete:
         return math.inf
     return _STEPS_PER_COMPILATION + round(plan.first_cost / form.step_cost)
 

@@ -20,7 +20,7 @@ from jsoftmax._penalty import Penalty
 from jsoftmax._solver.control import when
 from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.proof import rounding
-from jsoftmax._solver.proof.duality import Doubt, as_gap, conjugate_gap
+from jsoftmax._solver.proof.duality import as_gap
 from jsoftmax._solver.proof.linearisation import Linearisation
 from jsoftmax._solver.proof.newton_system import Chunk, Slots, System
 from jsoftmax._solver.proof.rows import Rows
@@ -29,7 +29,7 @@ from jsoftmax._solver.proof.slopes import Slopes
 _SMOOTHING = 0.02  # the share of the target gap spent on giving an L1 penalty some curvature
 _NEAR = 0.02  # a pull this close to the L1 penalty's limit may pass it after the step
 _DEVIATIONS = 3  # allowed where one sum of errors decides, and not the length of many
-_CLOSE_ROWS = 8  # of each chunk
+_CLOSE_ROWS = 32  # at a time
 _MOST_SHRINKING = 0.9  # of a probability by the first step, which leaves room for the second
 
 
@@ -92,17 +92,12 @@ def corrected_bound(
     noise = jnp.sqrt((variances * slots.gather(error) ** 2).sum())
     # Rounding of the Hessian, and of the whitened features, may have overstated it by a share.
     blur = rounding.of_sum(columns, theta.dtype) ** 2 * variances * slots.gather(at.squares)
-    trust = (1 - 4 * lost - 2 * jnp.sqrt(blur.sum())) ** -0.5
+    trust = rounding.of_factor(lost + jnp.sqrt(blur.sum()) / 2)
     second = trust * (left + noise)
 
     free = ~slots.scatter(slots.used, len(needed)) & needed
-    free &= ~(absent[:, None] & problem.unpenalised(lam))
-    softness = jnp.where(free & (at.squares > 0), 1 / (lam * penalty.l2), 0)
-    jointly = jnp.sqrt((error**2 * softness).sum())
-    jointly += second * jnp.sqrt(2 * (at.squares * softness).sum(axis=1).max())
-    doubt = Doubt(error + second * jnp.sqrt(at.squares), jointly)
     cost = linear.slack + 2 * spare * (radius > 0).any()
-    outside = conjugate_gap(penalty, lam, theta, at.value, slope, doubt, free)
+    outside = at._replace(slope=slope, error=error).conjugate_gap(problem, lam, theta, second, free)
     excess = cost + outside + (first + second + at.misplaced) ** 2
 
     def by_source() -> Array:  # most of the second step's length may lie along one steep column
@@ -172,12 +167,20 @@ def _stays_positive(system: System, step: Array, root: Array) -> Bool[Array, ""]
         reach = 2 * jnp.where(chunk.proba > 0, reach, 0).max(axis=0) / left
         if system.rows.careful is False:
             return jnp.maximum(most, reach.max())
-        # That is far too much for a huge row whose classes move together, so look more closely.
-        worst = lax.top_k(reach, min(_CLOSE_ROWS, len(reach)))[1]
-        moves, near = matmul(whitened[..., worst].mT, blocks), chunk.proba[:, worst]
-        moves -= (near[..., None] * moves).sum(axis=0)
-        closely = jnp.where(near > 0, jnp.linalg.norm(moves, axis=2), 0).max(axis=0)
-        return jnp.maximum(most, reach.at[worst].set(closely / left[worst]).max())
+
+        # That is far too much where classes move together: on a huge row, or along repeated columns.
+        def look_closely(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            most, reach = carry
+            worst = lax.top_k(reach, min(_CLOSE_ROWS, len(reach)))[1]
+            moves, near = matmul(whitened[..., worst].mT, blocks), chunk.proba[:, worst]
+            moves -= (near[..., None] * moves).sum(axis=0)
+            closely = jnp.where(near > 0, jnp.linalg.norm(moves, axis=2), 0).max(axis=0)
+            return jnp.maximum(most, (closely / left[worst]).max()), reach.at[worst].set(0)
+
+        most, reach = lax.while_loop(
+            lambda carry: (carry[0] < 1) & (carry[1].max() >= 1), look_closely, (most, reach)
+        )
+        return jnp.maximum(most, reach.max())
 
     most = jnp.nan_to_num(system.reduce(visit, jnp.zeros((), step.dtype)), nan=1)
     return system.rows.objective.design.layout.largest(most) < 1

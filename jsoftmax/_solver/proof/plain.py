@@ -93,7 +93,7 @@ def _intercept_step(edges: Array, slope: Array, error: Array, absent: Array) -> 
     factor, lost = whiten(jnp.where(moving & moving[:, None], laplacian, same))
     factor = jnp.where(moving, factor, 0)
     variances, whitened = (factor**2).sum(axis=0), matmul(factor, slope)
-    trust = (1 - 4 * lost) ** -0.5
+    trust = rounding.of_factor(lost)
     step = trust * jnp.linalg.norm(whitened)
     noise = trust * jnp.sqrt((variances * error**2).sum())
     unsure = trust * (noise + (trust - 1 / trust) * step) * jnp.sqrt(variances)

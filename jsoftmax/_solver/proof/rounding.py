@@ -61,3 +61,9 @@ def of_origin(design: Design, relative: float | Array) -> Float[Array, " d+1"]:
     if design.is_sparse:
         error += 2 * relative * abs(design.shift - design.X.base)
     return jnp.pad(error, (0, 1)) * design.scale
+
+
+def of_factor(lost: Array) -> Array:
+    """How much longer a whitened vector may truly be, if rounding may have overstated the matrix by
+    the `lost` of `whiten`. NaN if there is no telling: a power of −½ would make that 0 at infinity."""
+    return 1 / jnp.sqrt(1 - 4 * lost)

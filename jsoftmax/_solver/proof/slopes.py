@@ -12,7 +12,7 @@ from jsoftmax._design import matmul, sum_rows
 from jsoftmax._objective import Objective
 from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.proof import rounding
-from jsoftmax._solver.proof.duality import Residuals, survey
+from jsoftmax._solver.proof.duality import Doubt, Residuals, conjugate_gap, survey
 
 _UNDERFLOW = 750  # a logit this far behind has a probability of zero in float64
 
@@ -65,3 +65,25 @@ class Slopes(NamedTuple):
         error += 2 * matmul(absent * jnp.sqrt(sizes), jnp.sqrt(squares))
         distance = jnp.sqrt(misplaced[0]) + jnp.sqrt(2 * matmul(absent, sizes))
         return cls(*found[:2], error, squares, distance, misplaced.sum(), mass, found.rows)
+
+    def conjugate_gap(
+        self, problem: Problem, lam: Array, theta: Array, length: Array, free: Array
+    ) -> Float[Array, ""]:
+        """That of the `free` parameters, for any dual point within this χ `length`."""
+        penalty = problem.objective.penalty
+        free &= ~(problem.absent[:, None] & problem.unpenalised(lam))
+        softness = jnp.where(free & (self.squares > 0), 1 / (lam * penalty.l2), 0)
+        jointly = jnp.sqrt((self.error**2 * softness).sum())
+        jointly += length * jnp.sqrt(2 * (self.squares * softness).sum(axis=1).max())
+        doubt = Doubt(self.error + length * jnp.sqrt(self.squares), jointly)
+        return conjugate_gap(penalty, lam, theta, self.value, self.slope, doubt, free)
+
+
+def objective_range(problem: Problem, lam: Array, theta: Array) -> Float[Array, " 2"]:
+    """Two numbers that enclose the objective of exactly these parameters, in the original units."""
+    design, penalty = problem.objective.design, problem.objective.penalty
+    at = Slopes.at(problem, 0 * lam, design.from_original(theta))
+    # A constant column is switched off, but its coefficients are penalised all the same.
+    value = at.value + lam * penalty.value(theta / jnp.where(design.scale > 0, design.scale, 1))
+    unsure = at.unsure + rounding.of_value(value.dtype) * value
+    return jnp.stack([value - unsure, value + unsure])
