@@ -17,8 +17,9 @@ import scipy.sparse
 from barrier import Problem
 
 import jsoftmax as js
-from jsoftmax._host import allotment, footprint, placement
-from jsoftmax._solver import form, plan
+from jsoftmax._runtime import device_data
+from jsoftmax._runtime.memory import budget
+from jsoftmax._solver.planning import footprint, form, plan
 
 PENALTIES = {
     "l2": [{}],
@@ -129,13 +130,13 @@ def forced(way):
             (plan, "choose_form", choose_form),
             (plan, "light_steps", lambda *_: 12 * (way.preconditioner == "light")),
             (plan, "_CACHED_ELEMENTS", 2**13 if streamed else plan._CACHED_ELEMENTS),
-            (allotment.Allotment, "has_room_for", lambda *_: not streamed),
+            (budget.MemoryBudget, "has_room_for", lambda *_: not streamed),
         ]:
             stack.enter_context(mock.patch.object(owner, name, value))
         if way.dtype == "float32":
-            stack.enter_context(mock.patch("jsoftmax._host.precision._SMALL_ELEMENTS", 0))
+            stack.enter_context(mock.patch("jsoftmax._runtime.precision._SMALL_ELEMENTS", 0))
         else:
-            stack.enter_context(mock.patch.object(placement, "needs_float64", lambda *_: True))
+            stack.enter_context(mock.patch.object(device_data, "needs_float64", lambda *_: True))
         sharded = way.storage == "sharded"
         yield {"mesh": jax.sharding.Mesh(jax.devices(), ("rows",))} if sharded else {}
 

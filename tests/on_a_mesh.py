@@ -13,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from scipy.sparse import csr_array
 
 import jsoftmax as js
-from jsoftmax._host import compiler
+from jsoftmax._runtime import compiler
 
 X, y = reference.blobs(1003, 10, 4, spread=0.7)
 X, y = (X * np.logspace(-1, 2, 10) + 5)[np.argsort(y)], np.sort(y)  # a device lacks most classes

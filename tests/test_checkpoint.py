@@ -9,7 +9,7 @@ import pytest
 import reference
 
 import jsoftmax as js
-from jsoftmax._host import fitter, programs, runner
+from jsoftmax._runtime import fitter, programs, runner
 
 X, y = reference.blobs(300, 12, 4, spread=0.7)
 LAMS = [1, 0.1, 0.01, 0.001, 0.0001]

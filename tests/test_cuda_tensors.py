@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
 
 import jsoftmax as js
-from jsoftmax._host import resident
+from jsoftmax._runtime import resident
 
 
 class Tensor:
@@ -123,7 +123,7 @@ def test_real_tensor_is_fitted_by_a_jax_without_gpus(torch):
 def test_real_budget_leaves_out_what_another_process_holds(torch, jax_gpus):
     script = """if True:
         import jax
-        from jsoftmax._host.budget import free_memory
+        from jsoftmax._runtime.memory.free import free_memory
         print(free_memory(jax.local_devices()[:1]))
     """
     left = 4 * 2**30

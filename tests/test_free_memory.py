@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import jax
 import pytest
 
-from jsoftmax._host import budget, cgroups
+from jsoftmax._runtime.memory import cgroups
+from jsoftmax._runtime.memory.free import free_memory
 
 MB = 10**6
 
@@ -51,7 +52,7 @@ def test_version_2_counts_every_ancestor_and_its_use_but_not_the_cache(system, l
     }
     assert system("0::/slice/job/step", V2, files) == [80 * MB, 50 * MB]
     if sys.platform == "linux":
-        assert budget.free_memory(jax.devices("cpu")[:1]) == 40 * MB
+        assert free_memory(jax.devices("cpu")[:1]) == 40 * MB
 
 
 def test_version_1_under_slurm(system):
@@ -125,11 +126,11 @@ def card(number, account, maker="cuda"):
 def test_a_gpu_has_only_what_others_have_left(cards, free, monkeypatch):
     driver = Driver(240, 100)
     monkeypatch.setattr(ctypes, "CDLL", lambda name: driver)
-    assert budget.free_memory(cards) == 0.8 * free
+    assert free_memory(cards) == 0.8 * free
     assert (driver.contexts, driver.retained) == ([], 0)
 
 
 def test_an_error_of_the_driver_names_the_remedy(monkeypatch):
     monkeypatch.setattr(ctypes, "CDLL", lambda name: Driver())
     with pytest.raises(OSError, match="cuDeviceGet gave error 101; set memory"):
-        budget.free_memory([card(0, None)])
+        free_memory([card(0, None)])

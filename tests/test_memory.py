@@ -13,15 +13,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jsoftmax as js
-from jsoftmax._design import Dense, Design, Layout, dense
-from jsoftmax._design.streamed import Reader
-from jsoftmax._host import budget, footprint, placement
-from jsoftmax._host.fitter import Fitter
+from jsoftmax._objective.design import Dense, Design, Layout, dense
+from jsoftmax._objective.design.streamed import Reader
+from jsoftmax._runtime import device_data
+from jsoftmax._runtime.fitter import Fitter
 from jsoftmax._solver import loop, state
-from jsoftmax._solver.plan import make_plan
-from jsoftmax._solver.preconditioner import Preconditioner
+from jsoftmax._solver.planning import footprint
+from jsoftmax._solver.planning.plan import make_plan
+from jsoftmax._solver.planning.shape import Shape
+from jsoftmax._solver.preconditioners.curvature import Preconditioner
 from jsoftmax._solver.problem import Terms, prepare
-from jsoftmax._solver.shape import Shape
+from jsoftmax._validation import sizes
 
 TIGHT = 2_600_000  # bytes, for the rows below
 
@@ -143,7 +145,7 @@ def test_a_job_that_cannot_fit_is_refused_with_a_size_that_does(rows, compilatio
 def test_the_default_budget_heeds_the_limit_of_the_process():
     script = """if True:
         import resource, jax, psutil
-        from jsoftmax._host.budget import free_memory
+        from jsoftmax._runtime.memory.free import free_memory
         devices = jax.devices("cpu")
         limit = psutil.Process().memory_info().vms + 10**9
         resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
@@ -158,7 +160,7 @@ def test_the_default_budget_heeds_the_limit_of_the_process():
     ("given_as", "size"), [("8GB", 8e9), (" 1.5 gib ", 1.5 * 2**30), ("2e6", 2e6), (1e9, 1e9)]
 )
 def test_sizes(given_as, size):
-    assert budget.as_bytes(given_as) == size
+    assert sizes.as_bytes(given_as) == size
 
 
 @pytest.mark.parametrize("memory", ["lots", "1.2.3 GB", "-1", 0, np.inf, True, [1]])
@@ -169,7 +171,7 @@ def test_a_bad_size_is_refused(memory):
 
 @given(st.integers(1, 10**14))
 def test_a_printed_size_is_never_too_small(size):
-    assert size <= budget.as_bytes(budget.as_text(size)) <= 1.03 * size + 1
+    assert size <= sizes.as_bytes(sizes.as_text(size)) <= 1.03 * size + 1
 
 
 @pytest.mark.parametrize(
@@ -237,7 +239,7 @@ def test_the_promise_holds_with_the_products_of_a_gpu(rows, shift, monkeypatch):
         small = jnp.arange(4.0).reshape(2, 2)
         np.testing.assert_allclose(dense.quick_matmul(small, small), [[2, 3], [6, 11]])
         monkeypatch.setattr(dense, "quick_matmul", three_products)
-        monkeypatch.setattr(placement, "processor", lambda device: "tensor")
+        monkeypatch.setattr(device_data, "processor", lambda device: "tensor")
     X, y = rows[0] + shift, rows[1]
     model = js.fit(X, y, 1e-6)
     assert model.converged and reference.model_gap(model, X, y) < 1e-6

@@ -15,13 +15,13 @@ from reference import blobs
 from sklearn.exceptions import ConvergenceWarning
 
 import jsoftmax as js
-from jsoftmax._host import kept
-from jsoftmax._host.compiler import compiled
-from jsoftmax._host.devices import Devices
-from jsoftmax._host.fitter import Fitter
-from jsoftmax._host.job import job
-from jsoftmax._solver.plan import make_plan
-from jsoftmax._solver.shape import Shape
+from jsoftmax._runtime import kept
+from jsoftmax._runtime.compiler import compiled
+from jsoftmax._runtime.devices import Devices
+from jsoftmax._runtime.fitter import Fitter
+from jsoftmax._runtime.job import job
+from jsoftmax._solver.planning.plan import make_plan
+from jsoftmax._solver.planning.shape import Shape
 from jsoftmax.sklearn import SoftmaxClassifier, SoftmaxClassifierCV
 
 
@@ -61,7 +61,7 @@ def test_jaxopt_is_imported_in_silence_and_without_a_filter():
         import sys, warnings
         from concurrent.futures import ThreadPoolExecutor
         import scipy.optimize
-        from jsoftmax._solver import lbfgs
+        from jsoftmax._solver.steps import lbfgs
         class Watch:
             def find_spec(name, *_):
                 if name.startswith("jaxopt."):

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jsoftmax._inputs import as_array, as_count
-from jsoftmax._labels import as_labels
-from jsoftmax._training import TrainingSet
+from jsoftmax._runtime.training_set import TrainingSet
+from jsoftmax._validation.arrays import as_array, as_count
+from jsoftmax._validation.labels import as_labels
 from jsoftmax.io._labels import listing
 
 
@@ -73,7 +73,7 @@ def check_coverage(folds: list[Fold], data: TrainingSet) -> None:
 
 
 def _check_groups(data: TrainingSet, groups: Any) -> None:
-    if groups is not None and data.hosts.several:
+    if groups is not None and data.processes.several:
         raise ValueError(
             "groups cannot be kept together across processes; give each its folds as index pairs"
         )

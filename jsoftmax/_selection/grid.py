@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from jsoftmax._host.placement import Placed
-from jsoftmax._inputs import as_array, as_numbers, is_sparse
-from jsoftmax._training import TrainingSet
+from jsoftmax._runtime.device_data import DeviceData
+from jsoftmax._runtime.training_set import TrainingSet
+from jsoftmax._validation.arrays import as_array, as_numbers, is_sparse
 
 _MOST_DECADES = 20
 _MOST_LAMS = 10_000
@@ -34,21 +34,21 @@ def default_grid(data: TrainingSet, standardize: bool, decades: float) -> np.nda
     used = np.flatnonzero(data.sample_weight)
     rows = data.sample(used[:: -(-len(used) // 1024)])
     if is_sparse(rows):  # only the columns in use, since the width may yet be refused
-        columns = data.hosts.union(rows.indices)
+        columns = data.processes.union(rows.indices)
         places = np.searchsorted(columns, rows.indices)
         variances = np.bincount(places, rows.data**2, len(columns)) / rows.shape[0]
     else:
         variances = rows.var(axis=0)
-    variances = data.hosts.sum(variances * len(data.codes)) / data.n_rows
+    variances = data.processes.sum(variances * len(data.codes)) / data.n_rows
     powers = [0] if standardize or not variances.any() else np.log10(variances[variances > 0])
     small, median, large = np.quantile(powers, [0.25, 0.5, 0.75], method="nearest")
     last = min(median - decades, max(small - 1, median - 8))
     return 10 ** (np.arange(np.ceil(2 * min(large, median + 4)) + 1, 2 * last, -1) / 2)
 
 
-def sparse_grid(zeroing_lam: float, decades: float) -> np.ndarray:
+def sparse_grid(lambda_max: float, decades: float) -> np.ndarray:
     """Quarter-decades downwards from the λ that zeroes every coefficient."""
-    return (1.0001 * zeroing_lam or 1) * 10 ** -np.arange(0, decades + 0.1, 0.25)
+    return (1.0001 * lambda_max or 1) * 10 ** -np.arange(0, decades + 0.1, 0.25)
 
 
 def extension(lams: np.ndarray, losses: np.ndarray) -> np.ndarray:
@@ -68,7 +68,7 @@ def refinement(lams: np.ndarray, losses: np.ndarray) -> np.ndarray:
     return np.sqrt(lams[best] * np.delete(lams[max(best - 1, 0) : best + 2], min(best, 1)))
 
 
-def default_width(lams: np.ndarray, placed: Placed) -> int:
+def default_width(lams: np.ndarray, placed: DeviceData) -> int:
     """How many λ of a descending grid to fit at once."""
     # A device gains until the products, which have a row per lane and class, are no longer bound
     # by memory. Beyond that, closer warm starts are worth more.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from jsoftmax._model import Model, stacked
+from jsoftmax._model.model import Model, stacked
 
 
 def warm_start(solved: list[Model], lam: float) -> np.ndarray:

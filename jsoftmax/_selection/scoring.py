@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jsoftmax._hosts import Hosts
-from jsoftmax._inputs import as_table, as_weights, check_finite, is_sparse
-from jsoftmax._labels import Targets, as_targets, check_matches
-from jsoftmax._metrics import Metric, softmax
-from jsoftmax._model import Model, as_model_features, logit_blocks
-from jsoftmax._training import TrainingSet
+from jsoftmax._model.metrics import Metric, softmax
+from jsoftmax._model.model import Model, as_model_features, logit_blocks
+from jsoftmax._runtime.training_set import TrainingSet
+from jsoftmax._validation.arrays import as_table, as_weights, check_finite, is_sparse
+from jsoftmax._validation.labels import Targets, as_targets, check_matches
+from jsoftmax._validation.process_group import ProcessGroup
 
 _JACKKNIFE_GROUPS = 10
 
@@ -58,33 +58,36 @@ class Scorer(NamedTuple):
     name: str
     greater_is_better: bool
     metric: Metric
-    hosts: Hosts
+    processes: ProcessGroup
     function: Callable[..., float] | None = None
 
     @classmethod
     def of(
-        cls, metric: str | Callable[..., float], greater_is_better: bool | None, hosts: Hosts
+        cls,
+        metric: str | Callable[..., float],
+        greater_is_better: bool | None,
+        processes: ProcessGroup,
     ) -> Scorer:
         if isinstance(metric, str):
             if greater_is_better is not None:
                 raise ValueError("greater_is_better applies only to a metric that is a function")
             named = Metric.named(metric)
-            return cls(named.name, named.name != "log_loss", named, hosts)
+            return cls(named.name, named.name != "log_loss", named, processes)
         if not callable(metric):
             raise TypeError(f"metric must be a name or a function, not {metric!r}")
-        if hosts.several:
+        if processes.several:
             raise ValueError("a function cannot score the rows of several processes; name a metric")
         name = getattr(metric, "__name__", "score").strip("<>")
         if greater_is_better is None:  # by scikit-learn's rule for naming its metrics
             greater_is_better = not name.endswith(("loss", "error"))
-        return cls(name, greater_is_better, Metric("proba"), hosts, metric)
+        return cls(name, greater_is_better, Metric("proba"), processes, metric)
 
     def score(self, rows: Rows, facts: np.ndarray) -> float:
         """The score of these rows, with those of the other processes, given `metric.facts`."""
         labels, codes, soft = rows.targets
         if self.function is None:
             totals = self.metric.totals(facts, codes, rows.weights, rows.n_labels)
-            return self.metric.score(self.hosts.sum(totals))
+            return self.metric.score(self.processes.sum(totals))
         y = labels if soft is None else soft
         score = float(self.function(y, facts.T, sample_weight=rows.weights))
         if not np.isfinite(score):
@@ -94,7 +97,7 @@ class Scorer(NamedTuple):
     def standard_error(self, rows: Rows, facts: np.ndarray) -> float:
         """That of `score`, by leaving out one random tenth of the rows at a time."""
         used = np.random.default_rng(0).permutation(np.flatnonzero(rows.weights))
-        groups, scores = min(_JACKKNIFE_GROUPS, self.hosts.max(len(used))), []
+        groups, scores = min(_JACKKNIFE_GROUPS, self.processes.max(len(used))), []
         if groups < 2:
             return 0.0
         for group in range(groups):
@@ -106,11 +109,11 @@ class Scorer(NamedTuple):
 
 def as_validation_set(validation: Any, data: TrainingSet) -> ValidationSet:
     """Check `(X, y)`, `(X, y, sample_weight)` or `(X, y, sample_weight, offset)`."""
-    hosts, K = data.hosts, len(data.classes)
+    processes, K = data.processes, len(data.classes)
     if not isinstance(validation, tuple | list) or len(validation) not in (2, 3, 4):
         raise TypeError("validation must be a fraction, or (X, y) with optional weights and offset")
-    X, y, weights, offset = map(hosts.own_rows, (*validation, None, None)[:4])
-    with hosts.together():
+    X, y, weights, offset = map(processes.own_rows, (*validation, None, None)[:4])
+    with processes.together():
         X = as_model_features(X, data.schema, "the validation X")
         if not (n := X.shape[0]):
             raise ValueError("the validation X has no rows")
@@ -121,21 +124,23 @@ def as_validation_set(validation: Any, data: TrainingSet) -> ValidationSet:
             raise ValueError("training has an offset, so the validation rows need one too")
         targets = as_targets(y, n, data.classes, "the validation y")
         weights = as_weights(weights, n, "the validation sample_weight")
-    if _is_a_copy(X, targets, weights, hosts):
+    if _is_a_copy(X, targets, weights, processes):
         weights = np.zeros(n)  # counted again, the rows would shrink the standard error
-    check_matches(targets, weights, data.classes, "the validation data", hosts)
+    check_matches(targets, weights, data.classes, "the validation data", processes)
     new = targets.codes < 0
-    unseen = hosts.union(targets.labels[new])
+    unseen = processes.union(targets.labels[new])
     targets.codes[new] = -1 - np.searchsorted(unseen, targets.labels[new])
     return ValidationSet(X, Rows(targets, weights, K + len(unseen)), offset)
 
 
-def _is_a_copy(X: Any, targets: Targets, weights: np.ndarray, hosts: Hosts) -> bool:
+def _is_a_copy(X: Any, targets: Targets, weights: np.ndarray, processes: ProcessGroup) -> bool:
     """Whether an earlier process was given the same rows, and so scores them."""
-    if not hosts.several:
+    if not processes.several:
         return False
     parts = [X.data, X.indices, X.indptr] if is_sparse(X) else [X]
     arrays = map(np.ascontiguousarray, [*parts, targets.codes, weights])
-    marks = [m.tolist() for m in hosts.gather([zlib.crc32(a.view(np.uint8).data) for a in arrays])]
+    marks = [
+        m.tolist() for m in processes.gather([zlib.crc32(a.view(np.uint8).data) for a in arrays])
+    ]
     number = jax.process_index()
     return marks[number] in marks[:number]

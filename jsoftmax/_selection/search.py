@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jsoftmax._checkpoint import Checkpoint, Record
-from jsoftmax._host.fitter import Fitter
-from jsoftmax._host.placement import Placed
-from jsoftmax._host.runner import Report
-from jsoftmax._host.working_set import make_fitter
-from jsoftmax._model import Model
+from jsoftmax._model.model import Model
+from jsoftmax._model.status import Status
+from jsoftmax._runtime.device_data import DeviceData
+from jsoftmax._runtime.fitter import Fitter
+from jsoftmax._runtime.runner import Report
+from jsoftmax._runtime.training_set import TrainingSet
+from jsoftmax._runtime.working_set import make_fitter
+from jsoftmax._selection.checkpoint import Checkpoint, Record
 from jsoftmax._selection.folds import Fold, check_coverage
 from jsoftmax._selection.path import warm_start
 from jsoftmax._selection.scoring import Rows, Scorer, ValidationSet
-from jsoftmax._settings import Settings
-from jsoftmax._status import Status
-from jsoftmax._training import TrainingSet
+from jsoftmax._validation.settings import Settings
 
 _MOST_KEPT_BYTES = 2**30  # of all the folds' preconditioners
 
@@ -48,7 +48,7 @@ class Search:
 
     data: TrainingSet
     settings: Settings
-    placed: Placed
+    placed: DeviceData
     scorer: Scorer
     folds: list[Fold]
     validation: ValidationSet | None

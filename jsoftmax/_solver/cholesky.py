@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from jsoftmax._design import matmul
+from jsoftmax._objective.design import matmul
 
 _PANEL = 31
 _MOST_FOR_PANELS = 256

@@ -13,13 +13,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jsoftmax._design import Dense
-from jsoftmax._objective import Objective
-from jsoftmax._solver.line_search import Point
-from jsoftmax._solver.plan import make_plan
-from jsoftmax._solver.preconditioner import Preconditioner
+from jsoftmax._objective.design import Dense
+from jsoftmax._objective.objective import Objective
+from jsoftmax._solver.planning.plan import make_plan
+from jsoftmax._solver.planning.shape import Shape
+from jsoftmax._solver.preconditioners.curvature import Preconditioner
 from jsoftmax._solver.problem import Terms, prepare
-from jsoftmax._solver.shape import Shape
+from jsoftmax._solver.steps.line_search import Point
 
 _MOST_ITERATIONS = 2000
 

@@ -6,10 +6,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from jsoftmax._design import matmul
-from jsoftmax._solver.line_search import Point
+from jsoftmax._objective.design import matmul
+from jsoftmax._solver.preconditioners.subsample import Seen
 from jsoftmax._solver.problem import Problem
-from jsoftmax._solver.stand_ins import Seen
+from jsoftmax._solver.steps.line_search import Point
 
 _TURNS = 24
 _LONGEST = 0.1  # up to here a Newton step surely gains

@@ -8,15 +8,14 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import Array
 
-from jsoftmax._defaults import OBJECTIVE_FLOOR
+from jsoftmax._model.status import Status
 from jsoftmax._solver import intercepts
+from jsoftmax._solver.certificate.duality import Doubt, conjugate_gap
+from jsoftmax._solver.certificate.plain import plain_bound
 from jsoftmax._solver.control import first_status, select, when
-from jsoftmax._solver.line_search import Evaluate, Point
-from jsoftmax._solver.plan import Plan
-from jsoftmax._solver.preconditioner import Preconditioner
+from jsoftmax._solver.planning.plan import Plan
+from jsoftmax._solver.preconditioners.curvature import Preconditioner
 from jsoftmax._solver.problem import Problem
-from jsoftmax._solver.proof.duality import Doubt, conjugate_gap
-from jsoftmax._solver.proof.plain import plain_bound
 from jsoftmax._solver.state import (
     DESCENDING,
     MOST_STEPS,
@@ -26,7 +25,8 @@ from jsoftmax._solver.state import (
     State,
     method,
 )
-from jsoftmax._status import Status
+from jsoftmax._solver.steps.line_search import Evaluate, Point
+from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
 
 _LIGHT_PATIENCE = 8
 _MANY_UNPENALISED = 3200

@@ -17,9 +17,8 @@ from jax import Array, lax
 
 from jsoftmax._solver.control import select
 from jsoftmax._solver.iteration import iterate, judge
-from jsoftmax._solver.line_search import Point
-from jsoftmax._solver.plan import Plan
-from jsoftmax._solver.preconditioner import Preconditioner
+from jsoftmax._solver.planning.plan import Plan
+from jsoftmax._solver.preconditioners.curvature import Preconditioner
 from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.state import (
     DESCENDING,
@@ -32,6 +31,7 @@ from jsoftmax._solver.state import (
     method,
     next_phase,
 )
+from jsoftmax._solver.steps.line_search import Point
 
 Carry = tuple[State, Preconditioner, Array]
 

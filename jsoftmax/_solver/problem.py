@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
-from jsoftmax._design import Design, Matrix, matmul
-from jsoftmax._objective import Objective
-from jsoftmax._penalty import Penalty
-from jsoftmax._solver.plan import Plan
+from jsoftmax._objective.design import Design, Matrix, matmul
+from jsoftmax._objective.objective import Objective
+from jsoftmax._objective.penalties import Penalty
+from jsoftmax._solver.planning.plan import Plan
 
 # Curvature added along each unpenalised feature, as a share of its variance. It bounds the steps
 # of a class that has run out of rows to fit.

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jsoftmax._design import matmul
-from jsoftmax._objective import sum_classes
-from jsoftmax._solver.plan import Plan
+from jsoftmax._objective.design import matmul
+from jsoftmax._objective.objective import sum_classes
+from jsoftmax._solver.planning.plan import Plan
 from jsoftmax._solver.problem import DAMPING, Problem
 
 _CHUNK = 1024

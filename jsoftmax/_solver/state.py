@@ -11,11 +11,11 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from jsoftmax._solver import proximal, smooth
-from jsoftmax._solver.line_search import Point
-from jsoftmax._solver.plan import Plan
-from jsoftmax._solver.preconditioner import Preconditioner
+from jsoftmax._solver.planning.plan import Plan
+from jsoftmax._solver.preconditioners.curvature import Preconditioner
 from jsoftmax._solver.problem import Problem
+from jsoftmax._solver.steps import proximal, smooth
+from jsoftmax._solver.steps.line_search import Point
 
 STALE, DESCENDING, UNPROVEN, FINISHED = -1, -2, -3, -4
 MOST_STEPS = 64  # that the host may ask of one `advance` and still see every objective

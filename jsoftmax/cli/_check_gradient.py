@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import jsoftmax as js
-from jsoftmax._defaults import LAM
+from jsoftmax._validation.defaults import LAM
 from jsoftmax.cli import _options, _report
 from jsoftmax.cli._runtime import run_jax
 
@@ -20,9 +20,9 @@ def check_gradient(lam: float, rows: int, seed: int, as_json: bool, **options: A
     """Compare the hand-written gradient with jax.grad and with central differences."""
     import numpy as np
 
-    from jsoftmax._hosts import Hosts
+    from jsoftmax._validation.process_group import ProcessGroup
 
-    data = _options.take_dataset(options, Hosts())
+    data = _options.take_dataset(options, ProcessGroup())
     rng = np.random.default_rng(seed)
     classes, codes = np.unique(data.y, return_inverse=True)
     chosen = np.sort(rng.permutation(len(codes))[:rows])

@@ -32,8 +32,8 @@ def evaluate(
     **reading: Any,
 ) -> None:
     """Score a model on labelled rows. Of data with a test split, that split is used."""
-    from jsoftmax._evaluation import evaluate_block, unseen_labels
-    from jsoftmax._labels import require_a_match, warn_of_unseen
+    from jsoftmax._model.evaluation import evaluate_block, unseen_labels
+    from jsoftmax._validation.labels import require_a_match, warn_of_unseen
 
     _outputs.check_picture(picture)
     _outputs.check([picture], sources=[data], files=[model_file, reading["labels"], offset])

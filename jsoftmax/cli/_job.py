@@ -15,13 +15,13 @@ import click
 import jsoftmax as js
 
 if TYPE_CHECKING:
-    from jsoftmax._hosts import Hosts
+    from jsoftmax._validation.process_group import ProcessGroup
 
 
 @contextmanager
-def joined(options: dict[str, Any]) -> Iterator[Hosts]:
+def joined(options: dict[str, Any]) -> Iterator[ProcessGroup]:
     """Remove the options that describe the job, and join it."""
-    from jsoftmax._hosts import Hosts
+    from jsoftmax._validation.process_group import ProcessGroup
 
     place = address, count, number = [
         options.pop(name) for name in ("coordinator", "processes", "process_id")
@@ -36,13 +36,13 @@ def joined(options: dict[str, Any]) -> Iterator[Hosts]:
             "give --coordinator as HOST:PORT, and --process-id below --processes"
         )
     if not options.pop("all_devices") and address is None:
-        yield Hosts()
+        yield ProcessGroup()
         return
 
     import jax
 
     if address is None:
-        yield Hosts(jax.sharding.Mesh(jax.devices(), ("rows",)))
+        yield ProcessGroup(jax.sharding.Mesh(jax.devices(), ("rows",)))
         return
     if number == 0:
         _check_free(host, int(port))
@@ -57,7 +57,7 @@ def joined(options: dict[str, Any]) -> Iterator[Hosts]:
     results = os.dup(1)
     os.dup2(2, 1)  # Gloo reports its connections on standard output
     try:
-        yield Hosts(jax.sharding.Mesh(jax.devices(), ("rows",)))
+        yield ProcessGroup(jax.sharding.Mesh(jax.devices(), ("rows",)))
         jax.distributed.shutdown()
     except (ValueError, TypeError, OSError):  # all processes raise these, so all leave in order
         jax.distributed.shutdown()
@@ -76,7 +76,7 @@ def _check_free(host: str, port: int) -> None:
         raise OSError(f"cannot listen on --coordinator {host}:{port}: {error.strerror}") from None
 
 
-def load_alike(hosts: Hosts, source: Any, reading: dict[str, Any]) -> js.Dataset:
+def load_alike(hosts: ProcessGroup, source: Any, reading: dict[str, Any]) -> js.Dataset:
     """Each process's own file, with the categories and the width that all files together have."""
     from jsoftmax.io._labels import warn_of_near_twins
 

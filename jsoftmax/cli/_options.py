@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 import jsoftmax as js
-from jsoftmax._defaults import MAX_ITER, TOL
+from jsoftmax._validation.defaults import MAX_ITER, TOL
 from jsoftmax.cli import _job, _outputs
 from jsoftmax.cli._runtime import import_jax_meanwhile
 
 if TYPE_CHECKING:
-    from jsoftmax._hosts import Hosts
+    from jsoftmax._validation.process_group import ProcessGroup
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -108,7 +108,10 @@ training = _all(
 
 
 def take_dataset(
-    options: dict[str, Any], hosts: Hosts, *outputs: Path | None, validation: str | None = None
+    options: dict[str, Any],
+    hosts: ProcessGroup,
+    *outputs: Path | None,
+    validation: str | None = None,
 ) -> js.Dataset:
     """Remove the options that describe the data, check the outputs, and read the data."""
     source = options.pop("data")
@@ -135,7 +138,7 @@ def take_dataset(
     return js.load_dataset(source, **reading)
 
 
-def fit_arguments(options: dict[str, Any], data: js.Dataset, hosts: Hosts) -> dict[str, Any]:
+def fit_arguments(options: dict[str, Any], data: js.Dataset, hosts: ProcessGroup) -> dict[str, Any]:
     """The keywords of `fit` or `sweep`, from the options that are left."""
     arguments = options | {"X": data.X, "y": data.y, "sample_weight": data.sample_weight}
     with hosts.together():
@@ -154,12 +157,12 @@ def fit_arguments(options: dict[str, Any], data: js.Dataset, hosts: Hosts) -> di
     return arguments | extras | {"schema": data.schema, "progress": True}
 
 
-def _check_test_labels(data: js.Dataset, soft: bool, hosts: Hosts) -> None:
+def _check_test_labels(data: js.Dataset, soft: bool, hosts: ProcessGroup) -> None:
     """Hold the test split's labels against the classes before the fit, which may take long."""
     import numpy as np
 
-    from jsoftmax._inputs import as_weights
-    from jsoftmax._labels import Targets, as_targets, check_matches
+    from jsoftmax._validation.arrays import as_weights
+    from jsoftmax._validation.labels import Targets, as_targets, check_matches
 
     if not hosts.max(data.y_test is not None):
         return
@@ -176,7 +179,7 @@ def _check_test_labels(data: js.Dataset, soft: bool, hosts: Hosts) -> None:
     check_matches(targets, weights, classes, "the test split", hosts)
 
 
-def save_model(model: js.Model, path: Path | None, hosts: Hosts) -> None:
+def save_model(model: js.Model, path: Path | None, hosts: ProcessGroup) -> None:
     with hosts.together():
         if path and hosts.first:
             js.save(model, path)

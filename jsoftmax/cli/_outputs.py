@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jsoftmax._hosts import Hosts
+    from jsoftmax._validation.process_group import ProcessGroup
 
 Given = str | Path | None
 
@@ -19,13 +19,13 @@ def check(
     sources: Sequence[Given],
     files: Sequence[Given],
     checkpoint: str | None = None,
-    hosts: Hosts | None = None,
+    hosts: ProcessGroup | None = None,
 ) -> None:
     """Refuse to write where it cannot be done, or over a file that any process reads."""
-    from jsoftmax._hosts import Hosts
+    from jsoftmax._validation.process_group import ProcessGroup
     from jsoftmax.io._atomic import check_writable
 
-    hosts = hosts or Hosts()
+    hosts = hosts or ProcessGroup()
     paths = [path for path in outputs if path and hosts.first]
     inputs: list[str] = []
     if hosts.max(any(map(os.path.exists, paths))):

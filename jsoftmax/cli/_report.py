@@ -14,7 +14,7 @@ import click
 import jsoftmax as js
 
 if TYPE_CHECKING:
-    from jsoftmax._hosts import Hosts
+    from jsoftmax._validation.process_group import ProcessGroup
 
 _FORMATS = {
     "lam": "g",
@@ -27,11 +27,13 @@ _FORMATS = {
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?!\d*\.?\d*$)")
 
 
-def summarise(model: js.Model, data: js.Dataset, offset: Any, hosts: Hosts) -> dict[str, Any]:
+def summarise(
+    model: js.Model, data: js.Dataset, offset: Any, hosts: ProcessGroup
+) -> dict[str, Any]:
     """The facts of a fit, with its accuracy on the training rows and on the test split."""
     import numpy as np
 
-    from jsoftmax._labels import as_targets
+    from jsoftmax._validation.labels import as_targets
 
     def tally(X: Any, y: Any, weights: Any, offset: Any = None) -> list[float]:
         if X is None:

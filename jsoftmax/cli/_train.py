@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import jsoftmax as js
-from jsoftmax._defaults import LAM
+from jsoftmax._validation.defaults import LAM
 from jsoftmax.cli import _job, _options, _outputs, _report
 from jsoftmax.cli._runtime import run_jax
 

@@ -17,8 +17,8 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 import jsoftmax as js
-from jsoftmax._convergence_warning import collecting
-from jsoftmax._defaults import TOL
+from jsoftmax._api.convergence_warning import collecting
+from jsoftmax._validation.defaults import TOL
 from jsoftmax.sklearn._attributes import as_classes, as_parameters, is_fit, labelled, unfitted
 from jsoftmax.sklearn._conventions import as_lams, to_sklearn_rows
 

@@ -18,8 +18,8 @@ from sklearn.utils.metadata_routing import (
 )
 
 import jsoftmax as js
-from jsoftmax._host.job import job
-from jsoftmax._model import stacked
+from jsoftmax._model.model import stacked
+from jsoftmax._runtime.job import job
 from jsoftmax.sklearn._attributes import unfitted
 from jsoftmax.sklearn._base import GAP, Estimator, Rows, sklearn_warnings
 from jsoftmax.sklearn._conventions import (

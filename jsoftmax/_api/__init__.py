@@ -1,0 +1,1 @@
+"""The public functions that fit: arguments in, results out."""

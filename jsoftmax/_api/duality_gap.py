@@ -1,0 +1,81 @@
+"""`duality_gap`: a proven bound for coefficients from anywhere."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from jax.sharding import Mesh
+
+from jsoftmax._api.fit import as_parameters
+from jsoftmax._model.model import Model, stacked
+from jsoftmax._objective.functions import Params
+from jsoftmax._runtime.device_data import DeviceData
+from jsoftmax._runtime.job import job
+from jsoftmax._runtime.training_set import TrainingSet
+from jsoftmax._runtime.working_set import make_fitter
+from jsoftmax._validation.arrays import as_non_negative
+from jsoftmax._validation.defaults import MAX_ITER, OBJECTIVE_FLOOR
+from jsoftmax._validation.labels import ClassWeight
+from jsoftmax._validation.process_group import ProcessGroup
+from jsoftmax._validation.settings import Settings
+
+_TOL = 1e-8  # of the dual point, and so about the most by which the bound is too high
+
+
+@job()
+def duality_gap(
+    theta: Model | Params | np.ndarray,
+    X: Any,
+    y: Any,
+    lam: float,
+    *,
+    fit_intercept: bool | None = None,
+    sample_weight: Any = None,
+    class_weight: ClassWeight = None,
+    classes: Any = None,
+    offset: Any = None,
+    l1_ratio: float | None = None,
+    group: bool | None = None,
+    penalty_factor: Any = None,
+    standardize: bool = False,
+    mesh: Mesh | None = None,
+    memory: float | str | None = None,
+) -> float:
+    """A proven bound on the gap `(f − f*) / max(f*, 0.01)` of these parameters, in float64.
+
+    The dual point comes from a fit of the same problem, so the bound is tight however far `theta`
+    is from the optimum, and takes as long as that fit.
+
+    Args:
+        theta: A `Model`, `Params`, or (K, d) coefficients, in the order of the sorted labels.
+        fit_intercept: Whether `f*` may use an intercept. By default, if `theta` has one.
+        l1_ratio: By default a `Model`'s own, and otherwise 0. Likewise `group`.
+
+    The other arguments are those of `fit`.
+    """
+    processes, own = ProcessGroup(mesh), theta if isinstance(theta, Model) else None
+    if fit_intercept is None:
+        fit_intercept = bool(own.intercept.any()) if own else isinstance(theta, Params)
+    l1_ratio = (own.l1_ratio if own else 0.0) if l1_ratio is None else l1_ratio
+    group = bool(own and own.group and l1_ratio) if group is None else group
+    with processes.together():
+        lams = np.array([as_non_negative(lam, "lam")])
+        settings = Settings(fit_intercept, standardize, l1_ratio, group, _TOL, MAX_ITER, memory)
+    processes.agree(lam=lams[0], **vars(settings))
+    data = TrainingSet.checked(
+        X, y, sample_weight, class_weight, classes, offset, penalty_factor, None, processes
+    )
+    with processes.together():
+        given = as_parameters(theta, data, "theta")
+        if not fit_intercept and given[:, -1].any():
+            raise ValueError("theta has an intercept, but fit_intercept is False")
+    processes.agree(theta=given.sum())
+
+    fitter = make_fitter(data, settings, DeviceData(data, settings, lams), data.weights())
+    (best,) = fitter.fit(lams, None, lambda _: None)
+    assert best.gap is not None
+    low, high = fitter.objective_range(stacked(best), lams[0])
+    least = max(0, low - best.gap * max(high, OBJECTIVE_FLOOR))
+    gap = (fitter.objective_range(given, lams[0])[1] - least) / max(least, OBJECTIVE_FLOOR)
+    return float(gap) if np.isfinite(gap) else np.inf

@@ -1,0 +1,154 @@
+"""`fit`: from arrays and labels of any kind to a `Model`."""
+
+from __future__ import annotations
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+from jax.sharding import Mesh
+
+from jsoftmax._api.convergence_warning import warn_unconverged
+from jsoftmax._api.progress import progress_bar
+from jsoftmax._model.model import Model, continued, stacked
+from jsoftmax._objective.functions import Params
+from jsoftmax._runtime.device_data import DeviceData
+from jsoftmax._runtime.job import job
+from jsoftmax._runtime.runner import Progress
+from jsoftmax._runtime.training_set import TrainingSet
+from jsoftmax._runtime.working_set import make_fitter
+from jsoftmax._selection.checkpoint import Checkpoint, Record
+from jsoftmax._validation.arrays import as_array, as_non_negative, as_numbers, check_finite
+from jsoftmax._validation.defaults import LAM, MAX_ITER, TOL
+from jsoftmax._validation.labels import ClassWeight
+from jsoftmax._validation.process_group import ProcessGroup
+from jsoftmax._validation.settings import Settings
+from jsoftmax.io import Schema
+
+
+@job()
+def fit(
+    X: Any,
+    y: Any,
+    lam: float = LAM,
+    *,
+    fit_intercept: bool = True,
+    sample_weight: Any = None,
+    class_weight: ClassWeight = None,
+    classes: Any = None,
+    offset: Any = None,
+    l1_ratio: float = 0.0,
+    group: bool = False,
+    penalty_factor: Any = None,
+    standardize: bool = False,
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+    init: Model | Params | np.ndarray | None = None,
+    schema: Schema | None = None,
+    mesh: Mesh | None = None,
+    memory: float | str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+) -> Model:
+    """Minimise the weighted mean cross-entropy plus a penalty, by default `lam · ‖coef‖² / 2`.
+
+    Args:
+        X: The (n, d) features, of any real type and scale: an array, frame, tensor, memory map
+            or SciPy sparse matrix.
+        y: The n labels: numbers, booleans or text. Or (n, K) probabilities.
+        lam: The strength of the penalty.
+        fit_intercept: Whether to fit an intercept, which is never penalised.
+        sample_weight: A weight for each row. Only their ratios matter.
+        class_weight: "balanced", or a mapping from labels to factors on their rows' weights.
+        classes: If `y` holds probabilities, the sorted labels of its columns; by default 0…K−1.
+        offset: An (n, K) array that is added to the logits.
+        l1_ratio: The share r of the penalty `r ‖coef‖₁ + (1 − r) ‖coef‖² / 2`.
+        group: Put the sum of the columns' lengths in place of `‖coef‖₁`, so that a feature is
+            dropped for all classes at once.
+        penalty_factor: A factor on each feature's penalty, zero included: d numbers, or a mapping
+            from some of the features' names.
+        standardize: Penalise as if each column had unit variance. The coefficients come back in
+            the original units. Convergence does not need it.
+        tol: The gap to prove: `(f − f*) / max(f*, 0.01)`.
+        max_iter: The most iterations to run.
+        init: A `Model`, `Params` or (K, d) array to start from.
+        schema: The `schema` of the `Dataset` that `X` came from, for the model to keep.
+        mesh: Devices to share out the rows. If it spans several processes, each passes its own
+            rows, and all get the same model.
+        memory: The most that the fit may add on each device, in bytes or as text such as "8 GB".
+            By default, 80% of what is free.
+        checkpoint: A folder in which the fit keeps its progress, and from which it resumes.
+        progress: Show a progress bar if standard error is a terminal.
+
+    Warns:
+        ConvergenceWarning: If the fit has not converged. The message gives the remedy.
+    """
+    processes = ProcessGroup(mesh)
+    with processes.together():
+        lams = np.array([as_non_negative(lam, "lam")])
+        settings = Settings(fit_intercept, standardize, l1_ratio, group, tol, max_iter, memory)
+    processes.agree(lam=lams[0], **vars(settings))
+    data = TrainingSet.checked(
+        X, y, sample_weight, class_weight, classes, offset, penalty_factor, schema, processes
+    )
+    with processes.together():
+        start = None if init is None else as_parameters(init, data, "init")[None]
+    processes.agree(init=None if start is None else start.sum(), checkpoint=checkpoint is not None)
+    placed = DeviceData(data, settings, lams)
+    store = None if checkpoint is None else Checkpoint(checkpoint, data, settings, lam=lams)
+    model = _minimise(data, settings, placed, start, store, progress and processes.first)
+    if not model.converged:
+        message = f"not converged after {model.n_iter} iterations: {model.message}"
+        warn_unconverged(message, stacklevel=3)
+    return model
+
+
+def _minimise(
+    data: TrainingSet,
+    settings: Settings,
+    placed: DeviceData,
+    start: np.ndarray | None,
+    store: Checkpoint | None,
+    progress: bool,
+) -> Model:
+    history = np.empty(0)
+    for (saved,), finished in store.records if store else ():
+        if finished and saved.gap is not None:  # without, it was never proven
+            return saved
+        start, history = stacked(saved)[None], saved.history
+
+    with progress_bar("fit", progress) as show:
+
+        def report(now: Progress) -> None:
+            goal = min(max(settings.tol, 1e-16), 0.1)
+            share = math.log(now.gap if 1e-16 < now.gap < 1 else 1) / math.log(goal)
+            show(share, f"iteration {len(history) + now.n_iter}, gap about {now.gap:.0e}")
+            if store:
+                store.write("fit", Record([continued(now.models()[0], history)], False))
+
+        fitter = make_fitter(data, settings, placed, data.weights())
+        (model,) = fitter.fit(placed.lams, start, report, max(1, settings.max_iter - len(history)))
+    model = continued(model, history)
+    if store:
+        store.write("fit", Record([model], True))
+    return model
+
+
+def as_parameters(theta: Model | Params | np.ndarray, data: TrainingSet, name: str) -> np.ndarray:
+    """The checked (K, d + 1) parameters that the argument `name` gives."""
+    if isinstance(theta, Model) and not np.array_equal(theta.classes, data.classes):
+        raise ValueError(f"{name} is a model of other classes than those in y")
+    K, d = len(data.classes), data.X.shape[1]
+    parts = (
+        (theta.coef, theta.intercept) if isinstance(theta, Model | Params) else (theta, np.zeros(K))
+    )
+    coef, intercept = (as_numbers(as_array(part, name), name) for part in parts)
+    if (coef.shape, intercept.shape) != ((K, d), (K,)):
+        raise ValueError(
+            f"{name} must have coefficients of shape {(K, d)} and an intercept of shape {(K,)}, "
+            f"not {coef.shape} and {intercept.shape}"
+        )
+    parameters = np.column_stack([coef, intercept]).astype(np.float64)
+    check_finite(parameters, name)
+    return parameters

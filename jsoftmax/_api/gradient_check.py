@@ -1,0 +1,130 @@
+"""Checks the hand-written gradient against two references that share no code with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jsoftmax._objective.functions import Params, grad, stack
+from jsoftmax._validation.arrays import (
+    as_features,
+    as_non_negative,
+    as_table,
+    as_weights,
+    check_finite,
+    is_sparse,
+)
+from jsoftmax._validation.labels import as_targets
+
+AUTODIFF_TOL = 1e-12
+FINITE_DIFFERENCE_TOL = 1e-8
+_DIRECTIONS = 16
+_LOGIT_STEP = 1e-2
+
+
+class GradientCheck(NamedTuple):
+    """The relative errors of a gradient."""
+
+    autodiff: float
+    finite_difference: float
+
+    @property
+    def passed(self) -> bool:
+        """Whether they are within 1e-12 and 1e-8."""
+        return self.autodiff <= AUTODIFF_TOL and self.finite_difference <= FINITE_DIFFERENCE_TOL
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def check_gradient(
+    theta: Any,
+    X: Any,
+    y: Any,
+    lam: float = 0.0,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    grad_fn: Callable[..., Any] = grad,
+    seed: int = 0,
+) -> GradientCheck:
+    """Compare a gradient with `jax.grad` of optax's cross-entropy, and with central differences.
+
+    All is done in float64. The differences are taken along random directions, each of which
+    tests every entry. `grad_fn(theta, X, y, lam)` is the gradient to check: ours, or your own.
+    """
+    X, names = as_features(X)
+    if is_sparse(X):
+        raise TypeError("the pure functions take a dense X; pass some rows of X.toarray()")
+    check_finite(X, "X", names)
+    lam, weights = as_non_negative(lam, "lam"), as_weights(sample_weight, len(X))
+    with jax.enable_x64(True):
+        theta = theta if isinstance(theta, Params) else np.asarray(theta)
+        theta = jax.tree.map(lambda part: jnp.asarray(part, jnp.float64), theta)
+        matrix = np.asarray(stack(theta, X.shape[1]))
+        check_finite(matrix, "theta")
+        K = len(matrix)
+        labels, codes, soft = as_targets(y, len(X), np.arange(K))
+        for row in np.flatnonzero(codes < 0)[:1]:
+            raise ValueError(f"y has {labels[row]} at row {row}; labels must be in 0…{K - 1}")
+        extra = {} if sample_weight is None else {"sample_weight": weights}
+        if offset is not None:
+            extra["offset"] = as_table(offset, "offset", (len(X), K), signed=True)
+        features = jnp.asarray(X, jnp.float64)
+        claimed = grad_fn(
+            theta, features, jnp.asarray(codes if soft is None else soft), lam, **extra
+        )
+        claimed = np.asarray(ravel_pytree(claimed)[0])
+        data = (
+            features,
+            np.eye(K)[codes] if soft is None else soft,
+            lam,
+            weights,
+            extra.get("offset", 0.0),
+        )
+        exact = np.asarray(ravel_pytree(jax.grad(_reference)(theta, *data))[0])
+
+        flat, unravel = ravel_pytree(theta)
+        directions = np.random.default_rng(seed).standard_normal((_DIRECTIONS, len(flat)))
+        # A step moves the logits by about the same amount whatever the scale of the features.
+        row_norm = float(
+            np.sqrt(np.einsum("ij,ij->", X, X, dtype=float, casting="unsafe") / len(X))
+        )
+        step = _LOGIT_STEP / (row_norm + isinstance(theta, Params) or 1)
+
+        def moved(direction: np.ndarray, length: float) -> float:
+            return float(_reference(unravel(flat + length * direction), *data))
+
+        slopes = [_slope(partial(moved, direction), step) for direction in directions]
+    # Near the optimum the gradient is a small difference of large terms, whose size sets the error.
+    floor = 1e-2 * row_norm
+    return GradientCheck(
+        autodiff=_relative_error(claimed, exact, floor),
+        finite_difference=_relative_error(directions @ claimed, np.array(slopes), 4 * floor),
+    )
+
+
+@jax.jit
+def _reference(theta: Any, X: Array, Y: Array, lam: float, weights: Array, offset: Array) -> Array:
+    coef, intercept = theta if isinstance(theta, Params) else (theta, 0.0)
+    losses = optax.softmax_cross_entropy(X @ coef.T + intercept + offset, Y)
+    return jnp.average(losses, weights=weights) + lam / 2 * (coef**2).sum()
+
+
+def _slope(f: Callable[[float], float], step: float) -> float:
+    """The sixth-order central difference of `f` at zero."""
+    terms = ((45, 1), (-9, 2), (1, 3))
+    return sum(factor * (f(k * step) - f(-k * step)) for factor, k in terms) / (60 * step)
+
+
+def _relative_error(claimed: np.ndarray, exact: np.ndarray, floor: float) -> float:
+    size = max(float(np.linalg.norm(exact)), floor, float(np.finfo(float).tiny))
+    return float(np.linalg.norm(claimed - exact)) / size

@@ -1,0 +1,1 @@
+"""The fitted model, its scores and its file. Nothing here imports JAX."""

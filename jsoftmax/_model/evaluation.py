@@ -1,0 +1,183 @@
+"""`evaluate`: a model's scores on labelled rows, summed up block by block."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jsoftmax._model import metrics
+from jsoftmax._model.metrics import ClassCounts, Metric
+from jsoftmax._model.model import Model, as_model_features, logit_blocks
+from jsoftmax._model.text import format_table
+from jsoftmax._validation.arrays import as_count, as_weights
+from jsoftmax._validation.labels import as_targets, require_a_match, warn_of_unseen
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """Weighted sums over rows, from which the scores follow. Evaluations add up with `+`.
+
+    One in which no label matches a class may be added to others, but asking for its scores raises.
+
+    Attributes:
+        classes: The model's labels.
+        k: The k of `top_k_accuracy`.
+        n_rows: The number of rows.
+        confusion: The (K, K) weight of each true class (row) and predicted class (column).
+        unseen: The same for labels that the model has never seen, by (label, predicted column).
+        calibration: The weight, confidence and hits in each of 15 equal bins of confidence.
+        sums: The summed loss, and the weight of the rows whose label is in the top k.
+    """
+
+    classes: np.ndarray
+    k: int
+    n_rows: int
+    confusion: np.ndarray
+    unseen: Counter[tuple[Any, int]]
+    calibration: np.ndarray
+    sums: np.ndarray
+
+    def __add__(self, other: Evaluation) -> Evaluation:
+        if self.k != other.k or not np.array_equal(self.classes, other.classes):
+            raise ValueError("only evaluations of the same classes and k add up")
+        added = "n_rows", "confusion", "unseen", "calibration", "sums"
+        return Evaluation(
+            self.classes, self.k, *(getattr(self, f) + getattr(other, f) for f in added)
+        )
+
+    @property
+    def accuracy(self) -> float:
+        return self._mean(self.confusion.trace())
+
+    @property
+    def balanced_accuracy(self) -> float:
+        return self._by_class()[1].balanced_accuracy
+
+    @property
+    def macro_f1(self) -> float:
+        return self._by_class()[1].macro_f1
+
+    @property
+    def top_k_accuracy(self) -> float:
+        return self._mean(self.sums[1])
+
+    @property
+    def log_loss(self) -> float:
+        return self._mean(self.sums[0])
+
+    @property
+    def calibration_error(self) -> float:
+        """The mean distance between confidence and accuracy, over the bins."""
+        return self._mean(abs(self.calibration[1] - self.calibration[2]).sum())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The scores and the table per class as plain values, with None where undefined."""
+        labels, counts = self._by_class()
+        columns = {
+            "support": counts.actual,
+            "precision": counts.precision,
+            "recall": counts.recall,
+            "f1": counts.f1,
+        }
+        per_class = [
+            {"label": label}
+            | {name: None if np.isnan(v[i]) else float(v[i]) for name, v in columns.items()}
+            for i, label in enumerate(labels)
+        ]
+        scores = {name: getattr(self, name) for name in _SCORES}
+        return {"n_rows": self.n_rows, "k": self.k, **scores, "per_class": per_class}
+
+    def __repr__(self) -> str:
+        names = (name.replace("_k_", f"-{self.k} ").replace("_", " ") for name in _SCORES)
+        lines = [
+            f"{title:<18} {getattr(self, name):.4f}"
+            for title, name in zip(names, _SCORES, strict=True)
+        ]
+        rows = self.to_dict()["per_class"]
+        cells = [
+            [str(label), f"{support:.10g}", *("-" if v is None else f"{v:.4f}" for v in scores)]
+            for label, support, *scores in map(dict.values, rows)
+        ]
+        return "\n".join([*lines, "", format_table(list(rows[0]), cells)])
+
+    def _require_a_match(self) -> None:
+        require_a_match(bool(self.confusion.any()), unseen_labels(self), self.classes, "the data")
+
+    def _mean(self, total: float) -> float:
+        self._require_a_match()
+        return float(total / self.calibration[0].sum())
+
+    def _by_class(self) -> tuple[list[Any], ClassCounts]:
+        self._require_a_match()
+        new = unseen_labels(self)
+        table = np.pad(self.confusion, (0, len(new)))
+        row = {label: len(self.classes) + i for i, label in enumerate(new)}
+        for (label, column), weight in self.unseen.items():
+            table[row[label], column] = weight
+        counts = ClassCounts(table.sum(axis=1), table.sum(axis=0), table.diagonal())
+        return self.classes.tolist() + new, counts
+
+
+_SCORES = (
+    "accuracy",
+    "balanced_accuracy",
+    "top_k_accuracy",
+    "macro_f1",
+    "log_loss",
+    "calibration_error",
+)
+
+
+def unseen_labels(evaluation: Evaluation) -> list[Any]:
+    """The labels that match no class, sorted. One block may hold numbers and another text."""
+    labels = {label for label, _ in evaluation.unseen}
+    return sorted(labels, key=lambda label: (isinstance(label, str), label))
+
+
+def evaluate(
+    model: Model,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    offset: Any = None,
+    k: int | None = None,
+) -> Evaluation:
+    """Score a model. Labels that match no class count as errors, with a warning.
+
+    `k`, for top-k accuracy, is by default 5, or less than the number of classes. If `y` holds
+    probabilities, the log-loss uses them and the other scores use their likeliest classes.
+    """
+    evaluation = evaluate_block(model, X, y, sample_weight, offset, k)
+    warn_of_unseen(unseen_labels(evaluation), model.classes, "y")
+    return evaluation
+
+
+def evaluate_block(
+    model: Model, X: Any, y: Any, sample_weight: Any, offset: Any, k: int | None
+) -> Evaluation:
+    """`evaluate`, for a caller that reports the unseen labels of all blocks at once."""
+    X, K = as_model_features(X, model.schema), len(model.classes)
+    if not (n := X.shape[0]):
+        raise ValueError("X has no rows to score")
+    k = min(5, K - 1) if k is None else as_count(k, "k")
+    targets, all_weights = as_targets(y, n, model.classes), as_weights(sample_weight, n)
+
+    confusion, sums = np.zeros((K, K)), np.zeros(2)
+    calibration = np.zeros((3, metrics.CALIBRATION_BINS))
+    unseen: Counter[tuple[Any, int]] = Counter()
+    for rows, logits in logit_blocks(model, X, offset):
+        (labels, codes, soft), weights = targets.take(rows), all_weights[rows]
+        if not weights.any():
+            continue
+        known, guesses, proba = codes >= 0, logits.argmax(axis=0), metrics.softmax(logits)
+        np.add.at(confusion, (codes[known], guesses[known]), weights[known])
+        for i in np.flatnonzero(~known & (weights > 0)):
+            unseen[labels[i : i + 1].tolist()[0], guesses[i]] += weights[i]
+        calibration += metrics.calibration_sums(codes, proba, weights)
+        metrics, table = (Metric("log_loss"), Metric(f"top_{k}")), None if soft is None else soft.T
+        sums += [weights @ metric.facts(codes, table, proba) for metric in metrics]
+    return Evaluation(model.classes, k, n, confusion, unseen, calibration, sums)

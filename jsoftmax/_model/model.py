@@ -1,0 +1,167 @@
+"""A fitted model. It predicts with NumPy, so no number of rows needs compiling."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from jsoftmax._model.metrics import softmax
+from jsoftmax._model.status import Status
+from jsoftmax._validation.arrays import (
+    as_features,
+    as_table,
+    as_weights,
+    check_finite,
+    is_sparse,
+    select_columns,
+)
+from jsoftmax._validation.labels import as_targets, check_matches
+from jsoftmax._validation.process_group import ProcessGroup
+from jsoftmax.io import Schema
+
+_BLOCK_ELEMENTS = 2**17
+_MOST_FLOAT32_LOGIT = 200
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model:
+    """A fitted softmax regression.
+
+    Attributes:
+        coef: The (K, d) coefficients, in float64 and in the units of the original columns.
+        intercept: The (K,) intercepts. They sum to zero, and are all zero if none was fitted.
+        classes: The K labels, sorted.
+        lam: The strength of the penalty.
+        l1_ratio: The share of the penalty that is L1.
+        group: Whether that share is the group penalty instead.
+        status: How the fit ended.
+        n_iter: The number of iterations.
+        objective: The objective at `coef` and `intercept`.
+        gap: A proven bound on `(objective − f*) / max(f*, 0.01)`, where `f*` is the least
+            objective; None if the model's file holds none.
+        reason: What `status` leaves out, such as the feature that separates a class; or None.
+        history: The objective after each iteration.
+        schema: The columns that the model was fitted on.
+    """
+
+    coef: np.ndarray = field(repr=False)
+    intercept: np.ndarray = field(repr=False)
+    classes: np.ndarray = field(repr=False)
+    lam: float
+    l1_ratio: float = 0.0
+    group: bool = False
+    status: Status
+    n_iter: int
+    objective: float
+    gap: float | None = None
+    reason: str | None = field(default=None, repr=False)
+    history: np.ndarray = field(repr=False)
+    schema: Schema = field(repr=False)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit is proven to be within `tol` of the optimum."""
+        return self.status == Status.CONVERGED
+
+    @property
+    def message(self) -> str:
+        """How the fit ended, and what to do about it."""
+        return self.status.message + (f" ({self.reason})" if self.reason else "")
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The (n, K) logits."""
+        X = as_model_features(X, self.schema)
+        logits = np.empty((X.shape[0], len(self.classes)))
+        for rows, block in logit_blocks(self, X, offset):
+            logits[rows] = block.T
+        return logits
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The (n, K) probabilities, with columns in the order of `classes`."""
+        X = as_model_features(X, self.schema)
+        proba = np.empty((X.shape[0], len(self.classes)))
+        for rows, block in logit_blocks(self, X, offset):
+            proba[rows] = softmax(block).T
+        return proba
+
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The most probable label of each row."""
+        X = as_model_features(X, self.schema)
+        codes = np.empty(X.shape[0], np.intp)
+        for rows, block in logit_blocks(self, X, offset):
+            codes[rows] = block.argmax(axis=0)
+        return self.classes[codes]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The weighted accuracy. Labels that match no class count as errors, with a warning.
+
+        Raises:
+            ValueError: If no label matches a class.
+        """
+        predicted = self.predict(X, offset=offset)
+        if not (n := len(predicted)):
+            raise ValueError("X has no rows to score")
+        targets, weights = as_targets(y, n, self.classes), as_weights(sample_weight, n)
+        check_matches(targets, weights, self.classes, "y", ProcessGroup())
+        return float(np.average(targets.are(predicted, self.classes), weights=weights))
+
+
+def stacked(model: Model) -> np.ndarray:
+    """The (K, d + 1) parameters, with the intercept as the last column."""
+    return np.column_stack([model.coef, model.intercept])
+
+
+def continued(model: Model, history: np.ndarray) -> Model:
+    """The model, with the iterations of an earlier stretch counted before its own."""
+    history = np.append(history, model.history)
+    return replace(model, history=history, n_iter=len(history))
+
+
+def as_model_features(X: Any, schema: Schema, name: str = "X") -> Any:
+    """`X` as the matrix that `schema` describes. A frame's columns are matched by name."""
+    if hasattr(X, "columns") and (wanted := schema.feature_names):
+        X = select_columns(X, wanted, name)
+    X, _ = as_features(X, name)
+    if X.shape[1] != schema.n_features:
+        raise ValueError(f"{name} has {X.shape[1]} features, but the model {schema.n_features}")
+    return X
+
+
+def logit_blocks(model: Model, X: Any, offset: Any = None) -> Iterator[tuple[slice, np.ndarray]]:
+    """Float64 logits with a row per class, for one cache-sized block of rows after another."""
+    n, (K, d) = X.shape[0], model.coef.shape
+    offset = None if offset is None else as_table(offset, "offset", (n, K), signed=True)
+    quick = _quick_factor(X, model.coef)
+    widened = quick is None and X.dtype != np.float64
+    size = max(256, _BLOCK_ELEMENTS // (K if is_sparse(X) else max(K, d // (1 if widened else 32))))
+    for start in range(0, n, size):
+        rows = slice(start, start + size)
+        with np.errstate(invalid="ignore", over="ignore"):
+            logits = None if quick is None else (X[rows] @ quick).T
+            if logits is None or (
+                logits.itemsize < 8 and not abs(logits).max() < _MOST_FLOAT32_LOGIT
+            ):
+                logits = model.coef @ X[rows].astype(np.float64, copy=False).T
+        if logits.itemsize == 8 and not np.isfinite(logits).all():  # NaN in `X` always shows here
+            check_finite(X[rows], "X", first_row=start)
+            raise ValueError(f"X has values too large to predict from, at or after row {start}")
+        logits = np.add(logits, model.intercept[:, None], order="C")
+        yield rows, logits if offset is None else logits + offset[rows].T
+
+
+def _quick_factor(X: Any, coef: np.ndarray) -> np.ndarray | None:
+    """`coef.T` in a form that these rows can be multiplied by as they are, if there is one.
+
+    Many float32 rows stay in float32, unless large terms cancel, as they do far from zero.
+    """
+    if is_sparse(X):
+        return np.ascontiguousarray(coef.T)
+    if X.dtype != np.float32 or len(X) <= 256:
+        return None
+    with np.errstate(invalid="ignore"):
+        terms = abs(coef) @ abs(X[:: len(X) // 8]).T
+    safe = terms.max() < _MOST_FLOAT32_LOGIT and abs(coef).max() < 1e30
+    return coef.T.astype(np.float32) if safe else None

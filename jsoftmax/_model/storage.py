@@ -1,0 +1,123 @@
+"""The model file: a ZIP archive of NumPy arrays and JSON. `docs/models.md` describes it."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import zipfile
+import zlib
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from jsoftmax._model.model import Model
+from jsoftmax._model.status import Status
+from jsoftmax.io import Schema
+from jsoftmax.io._atomic import atomic_write
+
+_FORMAT = "jsoftmax model"
+_VERSION = 2
+_ARRAYS = "coef", "intercept", "history"
+_MOST_BYTES = 2**34
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write a model to exactly this path. If that fails, a file already there stays whole."""
+    if not isinstance(model, Model):
+        raise TypeError(f"save takes a Model first and then a path, not a {type(model).__name__}")
+    with atomic_write(path) as file:
+        write_model(model, file)
+
+
+def write_model(model: Model, file: BinaryIO) -> None:
+    classes = model.classes
+    header = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "classes": (
+            np.char.decode(classes, "latin-1") if classes.dtype.kind == "S" else classes
+        ).tolist(),
+        "classes_dtype": classes.dtype.str,
+        "lam": model.lam,
+        "l1_ratio": model.l1_ratio,
+        "group": model.group,
+        "status": str(model.status),
+        "n_iter": model.n_iter,
+        "objective": model.objective,
+        "gap": model.gap,
+        "reason": model.reason,
+        "schema": model.schema.to_dict(),
+    }
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(header, indent=1))
+        for name in _ARRAYS:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, getattr(model, name).astype("<f8"), allow_pickle=False)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `save` wrote. Nothing in the file is ever run."""
+    with open(path, "rb") as file:  # noqa: PTH123
+        try:
+            return read_model(file)
+        except _NewerFormat as error:
+            raise ValueError(f"{path}: {error}") from None
+        except DAMAGE as error:
+            raise ValueError(f"{path}: damaged, or not a jsoftmax model ({error})") from None
+
+
+class _NewerFormat(Exception):
+    pass
+
+
+# All that a ZIP, JSON or NumPy reader raises on bytes that it does not expect.
+DAMAGE = (
+    zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError, AttributeError,
+    EOFError, OSError, RuntimeError, OverflowError, MemoryError,
+)  # fmt: skip
+
+
+def read_model(file: BinaryIO) -> Model:
+    with zipfile.ZipFile(file) as archive:
+        if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
+            raise ValueError(f"it unpacks to more than {_MOST_BYTES >> 30} GiB")
+        header = json.loads(archive.read("model.json"))
+        if header["format"] != _FORMAT:
+            raise ValueError(f"its format is {header['format']!r}")
+        if header["version"] > _VERSION:
+            raise _NewerFormat(
+                f"written in format version {header['version']} by a newer jsoftmax; "
+                f"this one reads up to version {_VERSION}, so upgrade it"
+            )
+        # Read whole, so that the archive's checksums are verified first.
+        coef, intercept, history = (
+            np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False) for name in _ARRAYS
+        )
+    classes, schema = _classes(header), Schema.from_dict(header["schema"])
+    if (coef.shape, intercept.shape) != ((len(classes), schema.n_features), classes.shape):
+        raise ValueError("the shapes of its arrays disagree")
+    if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
+        raise ValueError("its parameters are not finite")
+    return Model(
+        coef=coef,
+        intercept=intercept,
+        classes=classes,
+        lam=float(header["lam"]),
+        l1_ratio=float(header["l1_ratio"]),
+        group=bool(header["group"]),
+        status=Status[header["status"].upper()],
+        n_iter=int(header["n_iter"]),
+        objective=float(header["objective"]),
+        gap=None if header.get("gap") is None else float(header["gap"]),
+        reason=None if header.get("reason") is None else str(header["reason"]),
+        history=history,
+        schema=schema,
+    )
+
+
+def _classes(header: dict[str, Any]) -> np.ndarray:
+    dtype = np.dtype(header["classes_dtype"])
+    if dtype.kind == "S":
+        return np.char.encode(header["classes"], "latin-1").astype(dtype)
+    return np.array(header["classes"], dtype)

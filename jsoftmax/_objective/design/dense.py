@@ -1,0 +1,87 @@
+"""Products with a dense matrix."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float, Int, Real
+
+from jsoftmax._objective.design.layout import Layout
+
+_RUN = 64
+_FAN = 16
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`a @ b` at full precision: a GPU's default, TF32, keeps only ten bits."""
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def quick_matmul(a: Array, b: Array) -> Array:
+    """`a @ b` in float32 from three bfloat16 products, which keep about 16 bits."""
+    return jnp.matmul(a, b, precision=lax.DotAlgorithmPreset.BF16_BF16_F32_X3)
+
+
+def sum_rows(values: Float[Array, "... n"]) -> Array:
+    """`values.sum(axis=-1)` as a product, which XLA runs several times faster on a CPU."""
+    return matmul(values, jnp.ones(values.shape[-1], values.dtype))
+
+
+def run_length(n: int, n_classes: int, dtype: jnp.dtype) -> int:
+    """The rows that `sum_in_runs` takes at a time. Its partial sums take less room than `X`."""
+    return n if dtype == jnp.float64 else min(n, max(_RUN, 4 * n_classes))
+
+
+def sum_in_runs(weights: Float[Array, "K n"], X: Float[Array, "n d"]) -> Float[Array, "K d"]:
+    """`weights @ X` as a tree of short sums, whatever order the library would add in."""
+    run = run_length(len(X), len(weights), X.dtype)
+    if run == len(X):
+        return matmul(weights, X)
+    spare, (K, d) = -len(X) % run, (len(weights), X.shape[1])
+    weights = jnp.pad(weights, ((0, 0), (0, spare))).reshape(K, -1, run)
+    X = jnp.pad(X, ((0, spare), (0, 0))).reshape(-1, run, d)
+    sums = jnp.einsum("kri,rid->rkd", weights, X, precision=lax.Precision.HIGHEST)
+    while len(sums) > 1:
+        fan = min(_FAN, len(sums))
+        sums = jnp.pad(sums, ((0, -len(sums) % fan), (0, 0), (0, 0))).reshape(fan, -1)
+        sums = matmul(jnp.ones(fan, sums.dtype), sums).reshape(-1, K, d)
+    return sums[0]
+
+
+class Dense(NamedTuple):
+    """A dense `X` of any real type. The products are for one block, in the working type."""
+
+    X: Real[Array, "n d"]
+
+    def block(self, start: Array, size: int, dtype: jnp.dtype) -> Dense:
+        """`X[start : start + size]`, widened."""
+        return Dense(lax.dynamic_slice_in_dim(self.X, start, size).astype(dtype))
+
+    def take(self, index: Int[Array, " m"]) -> Real[Array, "m d"]:
+        """`X[index]`."""
+        return self.X.at[index].get(mode="clip")
+
+    def times(self, coef: Float[Array, "K d"], layout: Layout) -> Float[Array, "K n"]:
+        """`coef @ X.T`."""
+        if layout.at_once:  # XLA's fast kernel wants `X` on the left and 16 columns on the right
+            padded = lax.optimization_barrier(jnp.pad(coef, ((0, -len(coef) % 16), (0, 0))).T)
+            return lax.optimization_barrier(matmul(self.X, padded))[:, : len(coef)].T
+        return (quick_matmul if layout.quick else matmul)(coef, self.X.T)
+
+    def sums(self, weights: Float[Array, "K n"], layout: Layout) -> Float[Array, "K d"]:
+        """`weights @ X`."""
+        return (quick_matmul if layout.quick else matmul)(weights, self.X)
+
+    def centred_sums(self, weights: Float[Array, "K n"], centre: Array) -> Float[Array, "K d"]:
+        """`weights @ (X − centre)`."""
+        return matmul(weights, self.X - centre)
+
+    def square_sums(self, weights: Float[Array, "K n"], centre: Array) -> Float[Array, "K d"]:
+        """`weights @ (X − centre)²`."""
+        return matmul(weights, (self.X - centre) ** 2)
+
+    def square_times(self, coef: Float[Array, "m d"], centre: Array) -> Float[Array, "m n"]:
+        """`coef @ ((X − centre)²).T`."""
+        return matmul(coef, ((self.X - centre) ** 2).T)

@@ -1,0 +1,157 @@
+"""Getting `X` to the devices: shared where it lies, copied once, or streamed."""
+
+from __future__ import annotations
+
+import mmap
+from typing import Any
+
+import jax
+import numpy as np
+
+from jsoftmax._objective.design import Dense, Matrix, Sparse, Streamed
+from jsoftmax._objective.design.streamed import Reader
+from jsoftmax._runtime.devices import Devices, processor
+from jsoftmax._runtime.memory import free
+from jsoftmax._runtime.memory.budget import MemoryBudget
+from jsoftmax._runtime.padding import pad, padded_rows
+from jsoftmax._runtime.precision import needs_float64
+from jsoftmax._runtime.training_set import TrainingSet
+from jsoftmax._solver.planning.shape import Shape
+from jsoftmax._validation.arrays import SMALL_ELEMENTS, is_sparse
+from jsoftmax._validation.settings import Settings, penalty_kind
+from jsoftmax._validation.sizes import as_bytes
+from jsoftmax.io._memory import ALIGNMENT
+
+_TINY_WORK = 2**20  # rows times features times classes
+
+
+class DeviceData:
+    """`X` on the devices, and the memory left beside it. All the fits of one call share it."""
+
+    def __init__(
+        self, data: TrainingSet, settings: Settings, lams: np.ndarray, paths: int = 1
+    ) -> None:
+        X, (n, d), K, processes = data.X, data.X.shape, len(data.classes), data.processes
+        self._data, self.devices, self.lams = data, Devices(processes.mesh, X), lams
+        local = self.devices.local
+        rows = -(-n // len(local))
+        rows = int(processes.max(rows if isinstance(X, jax.Array) else padded_rows(rows, d, K)))
+        self._spans = [slice(i * rows, (i + 1) * rows) for i in range(len(local))]
+        self._sparse, stored = [], None
+        if is_sparse(X):
+            self._sparse = [X[span] for span in self._spans] if len(local) > 1 else [X]
+            self._runs = processes.max(np.max([*map(Sparse.blocks_for, self._sparse)], axis=0))
+            stored = 1 << int(processes.max(max(part.nnz for part in self._sparse))).bit_length()
+        self.shape = Shape(
+            n=rows,
+            d=d,
+            n_classes=K,
+            stored=stored,
+            penalty=penalty_kind(settings.l1_ratio, settings.group),
+            even=bool(data.penalty_factor.min() == 1 == data.penalty_factor.max()),
+            processor=processor(local[0]),
+            devices=self.devices.count,
+        )
+        # The host keeps a model for each λ and fold, in the same memory if the device is a CPU.
+        self._models = 8 * len(lams) * paths * K * d // len(local) * (self.shape.processor == "cpu")
+        self._tiny = rows * d * K <= _TINY_WORK and stored is None
+        if settings.memory is not None:
+            self._budget = as_bytes(settings.memory)
+        else:
+            self._budget = 2**40 if self._tiny else free.free_memory(local)
+        self._budget = int(-processes.max(-self._budget))
+        self._allotments: dict[type, MemoryBudget] = {}
+        self._held: tuple[tuple[np.dtype, bool], Matrix] | None = None
+        self._readers: list[Reader] = []
+
+        self.allotment(np.float32).plan(1)  # a refusal comes before anything reads `X`
+        elements = rows * self.devices.count * d
+        wide = needs_float64(data, elements, settings, lams)
+        self.first_dtype = np.float64 if wide else np.float32
+
+    def allotment(self, dtype: type) -> MemoryBudget:
+        """The memory for fits in this precision."""
+        if dtype not in self._allotments:
+            self._allotments[dtype] = self._allot(dtype)
+        return self._allotments[dtype]
+
+    def spare(self, lanes: int) -> int:
+        return self.allotment(self.first_dtype).spare(lanes)
+
+    def matrix(self, dtype: type) -> Matrix:
+        """`X`, for a fit in this precision."""
+        form = self._stored_type(dtype), self.allotment(dtype).shape.streamed
+        if self._held is None or self._held[0] != form:
+            self._held = None  # first, so that there are never two
+            parts = self._parts(*form)
+            # A tiny array is passed as it is: `device_put` takes longer than its products do.
+            tiny = self._tiny and self._data.processes.mesh is None and not self.devices.mesh
+            self._held = form, parts[0] if tiny else self.devices.join(parts)
+        return self._held[1]
+
+    def by_row(self, values: np.ndarray, dtype: type) -> Any:
+        """An array with an entry for each row, with the rows on the last axis."""
+        parts = [pad(values[span], self.shape.n, dtype).T for span in self._spans]
+        return parts[0] if self.devices.mesh is None else self.devices.join(parts)
+
+    def _allot(self, dtype: type) -> MemoryBudget:
+        data, shape, itemsize = self._data, self.shape, np.dtype(dtype).itemsize
+        tables = (data.soft is not None) + (data.offset is not None)
+        taken = self._models + 3 * tables * shape.n * shape.n_classes * itemsize
+        if self._sparse:
+            return MemoryBudget(
+                shape, itemsize, self._budget, taken + 2 * Sparse.nbytes(self._runs, itemsize)
+            )
+        stored, on_host = self._stored_type(dtype), not isinstance(data.X, jax.Array)
+        size, usable = shape.n * shape.d * stored.itemsize, all(self._usable(stored))
+        copied = 0 if usable and (shape.processor == "cpu" or not on_host) else size
+        without = MemoryBudget(shape, itemsize, self._budget, taken)
+        # A file that is larger than the budget is streamed even where it could be shared.
+        streamed = on_host and not without.has_room_for(size if _is_mapped(data.X) else copied)
+        streamed, copied = data.processes.max([streamed, copied])
+        shape = shape._replace(streamed=bool(streamed), working_type=stored == dtype)
+        return without._replace(shape=shape, taken=taken + int(copied) * (not streamed))
+
+    def _stored_type(self, dtype: type) -> np.dtype:
+        """A narrow type stays narrow, unless the array is small."""
+        own = self._data.X.dtype
+        if isinstance(self._data.X, jax.Array):
+            return own
+        small = self._sparse or self.shape.n * self.shape.d <= SMALL_ELEMENTS
+        return np.dtype(dtype) if small or own.itemsize > 4 else own.newbyteorder("=")
+
+    def _usable(self, stored: np.dtype) -> list[bool]:
+        """Whether each local device can be given its rows as they lie."""
+        X = self._data.X
+        if isinstance(X, jax.Array):
+            shard = X.sharding.shard_shape(X.shape)
+            return [X.devices() == set(self.devices.local) and shard == self.shape[:2]]
+        # A CPU shares the memory of an aligned array; a GPU copies from wherever it is.
+        alignment = ALIGNMENT if self.shape.processor == "cpu" else 1
+        plain = X.dtype == stored and X.flags.c_contiguous
+        return [
+            plain and span.stop <= len(X) and X[span].ctypes.data % alignment == 0
+            for span in self._spans
+        ]
+
+    def _parts(self, stored: np.dtype, streamed: bool) -> list[Any]:
+        """Each local device's part."""
+        X, rows = self._data.X, self.shape.n
+        if self._sparse:
+            return [Sparse.of(part, rows, stored.type, self._runs) for part in self._sparse]
+        if streamed:
+            readers = [Reader(X[span], rows, stored) for span in self._spans]
+            self._readers += readers
+            return [Streamed(reader.number, self.shape.d, stored) for reader in readers]
+        if isinstance(X, jax.Array):
+            return [Dense(part) for part in self.devices.cut(X, rows)]
+        return [
+            Dense(X[span] if usable else pad(X[span], rows, stored))
+            for span, usable in zip(self._spans, self._usable(stored), strict=True)
+        ]
+
+
+def _is_mapped(X: Any) -> bool:
+    while isinstance(X, np.ndarray):
+        X = X.base
+    return isinstance(X, mmap.mmap)

@@ -1,0 +1,158 @@
+"""Takes each λ through ever stronger methods, until one proves it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from jsoftmax._model.model import Model, stacked
+from jsoftmax._model.status import Status
+from jsoftmax._runtime.memory.budget import TooLarge
+from jsoftmax._runtime.newton_fitter import Attempt
+from jsoftmax._runtime.runner import WORK_PER_CALL, Progress, Report, Runner
+from jsoftmax._solver.planning.plan import Plan
+from jsoftmax._solver.state import State
+
+_PATIENCE = 150  # iterations, before a stronger preconditioner is worth compiling
+# In iterations' worth: a try of the corrected proof, and a turn of Newton's method, that are
+# preferred to going on with the main loop.
+_SHORT_PROOF = 40
+_SHORT_TURN = 60
+# In multiply-adds: a turn of about a second, and one too slight to compile the proof alone for.
+_QUICK_TURN = 2e11
+_SLIGHT_TURN = 2e10
+_HUGE_LAM = 1e18
+_FINAL = (Status.CONVERGED, Status.MAX_ITER, Status.SEPARABLE)
+
+
+class Fitter(Runner):
+    """Fits one weighting of a training set, for one wave of λ after another."""
+
+    _level = 0  # of the main loop: as first planned, in float64, or with the strongest plan too
+
+    def fit(
+        self, lams: np.ndarray, init: np.ndarray | None, report: Report, max_iter: int | None = None
+    ) -> list[Model]:
+        """Fit these λ side by side, from parameters of shape (lanes, K, d + 1) if given.
+
+        What the main loop cannot prove goes to Newton's method if that is cheap. Otherwise it goes
+        on in float64, then with a stronger preconditioner, and to Newton's method last.
+        """
+        max_iter = max_iter or self._settings.max_iter
+        init = self._cold(len(lams)) if init is None else init
+        models = self._run(lams, init, report, max_iter, self._out_of_depth)
+        while any(model.status not in _FINAL for model in models):
+            for i in range(len(models)):
+                models[i] = self._finish(models, i, report, max_iter)
+            rest = [i for i, model in enumerate(models) if model.status not in _FINAL]
+            if not rest or not self._strengthen():
+                break
+            lanes = np.resize(rest, len(lams))  # as many as before, to compile only once
+            init = np.stack([stacked(models[i]) for i in lanes])
+            histories = [models[i].history for i in lanes]
+            show = _showing(models, rest, report)
+            again = self._run(lams[lanes], init, show, max_iter, self._out_of_depth, histories)
+            models = _merged(models, rest, again)
+        if any(model.status == Status.INVALID for model in models):
+            raise ValueError("the objective overflows float64; scale down X, lam or init")
+        return models
+
+    def lambda_max(self) -> float:
+        """The smallest λ at which the penalty keeps every penalised coefficient at zero."""
+        (model,) = self.fit(np.array([_HUGE_LAM]), None, lambda _: None)
+        return float(self.pulls(stacked(model), 0).max())
+
+    def _unrotated(self, dtype: type) -> bool:
+        """Prepare the caller's own columns in this precision; False if they do not fit."""
+        if self._dtype != dtype or self._plan.in_span:
+            with suppress(TooLarge):
+                self._prepare(dtype, self._placed.allotment(dtype).plan(self._lanes, span=False))
+        return self._dtype == dtype and not self._plan.in_span
+
+    def _attempt(self, model: Model, dtype: type) -> Attempt | None:
+        if model.status != Status.PRECISION:
+            return None
+        return Attempt.on(model, self._data.penalty_factor, self._placed.allotment(dtype))
+
+    def _is_cheap(self, attempt: Attempt, model: Model) -> bool:
+        """Whether a few turns cost little, or no more than the iterations so far."""
+        steps = max(_SHORT_TURN, model.n_iter / 4)
+        return attempt.plan.complete and attempt.plan.cost < max(
+            _QUICK_TURN, steps * self._plan.form.step_cost
+        )
+
+    def _finish(self, models: list[Model], lane: int, report: Report, max_iter: int) -> Model:
+        """One lane's model, after as much of Newton's method as is worth its cost by now."""
+
+        def run(model: Model, attempt: Attempt, turns: float) -> Model:
+            def tell(now: Model) -> None:
+                report(Progress(now.n_iter, now.gap or 0, lambda: _merged(models, [lane], [now])))
+
+            work = WORK_PER_CALL[self._placed.shape.processor]
+            limits = self._limits(max_iter - model.n_iter)
+            return attempt.run(self._devices, self._problem, model, limits, turns, work, tell)
+
+        # Text repeats columns, which only float64 can prove a lasso on.
+        model, shape = models[lane], self._placed.shape
+        dtype = np.float64 if shape.stored else self._dtype
+        attempt = self._attempt(model, dtype)
+        if attempt and attempt.plan.complete and not attempt.plan.unpenalised:
+            step = self._plan.form.step_cost
+            worth = attempt.plan.cost > _SLIGHT_TURN or dtype == np.float32
+            if worth and attempt.plan.first_cost < _SHORT_PROOF * step and self._unrotated(dtype):
+                attempt = attempt._replace(plan=attempt.plan._replace(steps=False))
+                model = run(model, attempt, 1 + (attempt.plan.sample < shape.n))
+
+        attempt, last = self._attempt(model, np.float64), not self._stronger()
+        wanted = attempt and (last or attempt.plan.unpenalised or self._is_cheap(attempt, model))
+        return (
+            run(model, attempt, np.inf)
+            if attempt and wanted and self._unrotated(np.float64)
+            else model
+        )
+
+    def _out_of_depth(self, state: State, models: Callable[[], list[Model]]) -> bool:
+        """Whether to give up on this precision or plan, for the sake of a stronger one."""
+        # The first preconditioner of a cold start is not reusable in any precision.
+        blind = not self._read(self._preconditioner.reusable)[0]
+        blind &= self._read(state.rebuilds).max() > 1 and self._dtype == np.float32
+        n_iter = self._read(state.n_iter).max()
+        if n_iter > _PATIENCE:
+            attempts = [(self._attempt(model, np.float64), model) for model in models()]
+            if any(attempt and self._is_cheap(attempt, model) for attempt, model in attempts):
+                return True
+        if not (blind or n_iter > _PATIENCE) or not self._stronger():
+            return False
+        hard = self._placed.allotment(self._dtype).plan(self._lanes, hard=True)
+        worth = 3 * hard.form.refresh_cost / self._plan.form.step_cost
+        affordable = _PATIENCE + 2 * self._plan.light_steps + worth
+        return bool(blind or (hard != self._plan and n_iter > affordable))
+
+    def _stronger(self) -> tuple[int, type, Plan] | None:
+        """The main loop's next level, precision and plan, if one is left and fits."""
+        first = self._placed.first_dtype
+        for level, dtype in (1, np.float64), (2, self._dtype):
+            with suppress(TooLarge):
+                plan = self._placed.allotment(dtype).plan(self._lanes, hard=level == 2)
+                if level > self._level and (dtype != first if level == 1 else plan != self._plan):
+                    return level, dtype, plan
+        return None
+
+    def _strengthen(self) -> bool:
+        if stronger := self._stronger():
+            self._level, dtype, plan = stronger
+            self._prepare(dtype, plan)
+        return stronger is not None
+
+
+def _merged(models: list[Model], lanes: list[int], new: list[Model]) -> list[Model]:
+    """`models`, with the first of the `new` ones in these lanes."""
+    changed = dict(zip(lanes, new, strict=False))
+    return [changed.get(lane, model) for lane, model in enumerate(models)]
+
+
+def _showing(models: list[Model], lanes: list[int], report: Report) -> Report:
+    """`report`, for a run of some of the lanes."""
+    return lambda now: report(now._replace(models=lambda: _merged(models, lanes, now.models())))

@@ -1,0 +1,1 @@
+"""What memory is free, and how it is shared out."""

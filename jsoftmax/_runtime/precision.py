@@ -1,0 +1,44 @@
+"""Whether a fit can begin in float32."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jsoftmax._runtime.training_set import TrainingSet
+from jsoftmax._validation.arrays import is_sparse
+from jsoftmax._validation.settings import Settings
+
+_SMALL_ELEMENTS = 2**14  # up to here, float64 costs little and spares a second compilation
+# Up to this many numbers times classes the same is true, where the plain proof fails in float32:
+# for the lasso, without a penalty, and with squared ranges of this many times λ.
+_SMALL_WORK = 2**21
+_STEEP = 1e9
+
+
+def needs_float64(data: TrainingSet, elements: int, settings: Settings, lams: np.ndarray) -> bool:
+    """Whether to skip float32. A fit that float32 fails later moves to float64 by itself."""
+    X, positive = data.X, lams[lams > 0]
+    if elements <= _SMALL_ELEMENTS or settings.tol < 2e-7 or (abs(np.log10(positive)) > 15).any():
+        return True
+    small = elements * len(data.classes) <= _SMALL_WORK
+    if small and (settings.l1_ratio == 1 or not (lams.all() and data.penalty_factor.all())):
+        return True
+    if is_sparse(X):  # its columns far from zero are stored as differences, and so are safe
+        return bool(data.processes.max((abs(np.log10(abs(X.data[X.data != 0]))) > 10).any()))
+    rows = data.sample(np.arange(0, len(X), -(-len(X) // 256)))
+    low, high = -data.processes.max(-rows.min(axis=0)), data.processes.max(rows.max(axis=0))
+    size = np.maximum(-low, high)
+    steep = ((high - low) ** 2).sum() > _STEEP * lams.min() and not settings.standardize
+    if (small and steep) or (abs(np.log10(size[size > 0])) > 10).any():
+        return True
+    # Rounding would flatten a column that varies little around a large value, unseen by the fit.
+    narrow = np.flatnonzero(high - low < 1e-3 * size)
+    if not len(narrow):
+        return False
+    step = max(1, 2**20 // len(narrow))
+    low, high = low[narrow], high[narrow]
+    for start in range(0, len(X), step):
+        block = np.asarray(X[start : start + step][:, narrow], np.float64)
+        low, high = np.fmin(low, block.min(axis=0)), np.fmax(high, block.max(axis=0))
+    spread = data.processes.max(high) + data.processes.max(-low)
+    return bool(((spread > 0) & (spread < 1e-3 * size[narrow])).any())

@@ -1,0 +1,118 @@
+"""The compiled pieces that the host calls. Each is compiled once for a plan and a precision."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsoftmax._model.metrics import Metric
+from jsoftmax._objective.design import Matrix
+from jsoftmax._objective.objective import Objective
+from jsoftmax._runtime.compiler import compiled
+from jsoftmax._solver import loop
+from jsoftmax._solver import problem as problems
+from jsoftmax._solver.certificate import slopes
+from jsoftmax._solver.certificate.slopes import Slopes
+from jsoftmax._solver.newton import loop as newton
+from jsoftmax._solver.planning.plan import NewtonPlan, Plan
+from jsoftmax._solver.preconditioners.curvature import Preconditioner
+from jsoftmax._solver.problem import Coordinates, Problem, Terms
+from jsoftmax._solver.state import Limits, State, cold_theta, each_lane, new_state
+
+jax.tree_util.register_static(Metric)
+
+
+@compiled
+def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates, Preconditioner]:
+    """The problem, its coordinates and a blank preconditioner.
+
+    A compiled function returns copies, so `X` is left out, for the caller to put back.
+    """
+    problem, coordinates = problems.prepare(plan, X, terms)
+    blank = Preconditioner.blank(plan, problem)
+    return problem if plan.in_span else problem.with_design(X=None), coordinates, blank
+
+
+@compiled
+def start(plan: Plan, problem: Problem, coordinates: Coordinates, lam: Array, init: Array) -> State:
+    """Begin at `init`, which is in float64 and the original units. NaN stands for a cold start."""
+    theta = each_lane(coordinates.from_original, lam)(init).astype(lam.dtype)
+    theta = jnp.where(jnp.isfinite(theta).all(), theta, cold_theta(problem))
+    return new_state(plan, problem, lam, theta)
+
+
+@partial(compiled, donated=(2, 3))
+def advance(
+    plan: Plan,
+    problem: Problem,
+    coordinates: Coordinates,
+    state: State,
+    pre: Preconditioner,
+    limits: Limits,
+    most: Array,
+) -> tuple[State, Preconditioner, Array]:
+    """`loop.advance`, with the parameters in the original units, worked out in float64."""
+    state, pre = loop.advance(plan, problem, limits, state, pre, most)
+    theta = each_lane(coordinates.to_original, state.lam)(state.point.theta.astype(jnp.float64))
+    return state, pre, theta
+
+
+@compiled
+def start_newton(plan: NewtonPlan, problem: Problem, lam: Array, init: Array) -> newton.Newton:
+    """Begin Newton's method at `init`, which is in float64 and the original units."""
+    return newton.start(problem, lam, init)
+
+
+@compiled
+def advance_newton(
+    plan: NewtonPlan, problem: Problem, state: newton.Newton, limits: Limits, most: Array
+) -> tuple[newton.Newton, Array]:
+    """`newton.advance`, with the parameters in the original units."""
+    state = newton.advance(plan, problem, limits, state, most)
+    return state, newton.original(problem, state.point.theta.astype(jnp.float64))
+
+
+@compiled
+def objective_range(
+    plan: Plan, problem: Problem, _: Coordinates, theta: Array, lam: Array
+) -> Array:
+    """Two numbers that enclose the objective of exactly these parameters, in the original units."""
+    return slopes.objective_range(problem, lam, theta)
+
+
+@compiled
+def pulls(
+    plan: Plan, problem: Problem, coordinates: Coordinates, theta: Array, distance: Array
+) -> Array:
+    """The size of the loss's gradient along each feature, over the weight of its penalty.
+
+    It is a bound for every dual point within this χ `distance` of the model's probabilities.
+    """
+    theta = coordinates.from_original(theta).astype(problem.variance.dtype)
+    at, penalty = Slopes.at(problem, jnp.zeros((), theta.dtype), theta), problem.objective.penalty
+    most = abs(at.slope) + at.error + (distance + at.misplaced) * jnp.sqrt(at.squares)
+    return jnp.where(penalty.l1 > 0, penalty.sizes(most).max(axis=0) / penalty.l1, 0)[:-1]
+
+
+@compiled
+def row_facts(
+    plan: Plan,
+    problem: Problem,
+    coordinates: Coordinates,
+    metric: Metric,
+    theta: Array,
+    absent: Array,
+) -> Array:
+    """What a metric needs to know of each row, giving no chance to the `absent` classes."""
+    theta = coordinates.from_original(theta).astype(problem.variance.dtype)
+
+    def of_block(block: Objective) -> Array:
+        logits = jnp.where(absent[:, None], -jnp.inf, block.logits(theta)).astype(jnp.float64)
+        soft = block.y if block.y.ndim == 2 else None
+        codes = block.y if soft is None else soft.argmax(axis=0)
+        return metric.facts(codes, soft, jax.nn.softmax(logits, axis=0))
+
+    return problem.objective.each_row(of_block)

@@ -1,0 +1,110 @@
+"""The parts of the duality gap that do not depend on how the dual point is found.
+
+For any probabilities `Q` whose `V = Σ wᵢ (Qᵢ − Yᵢ) xᵢᵀ` is zero in the unpenalised columns,
+
+    f − f*  ≤  Σ wᵢ KL(Qᵢ ‖ Pᵢ)  +  g(W) + g*(−V) + ⟨V, W⟩
+
+The divergence is bounded by χ², whose root obeys the triangle inequality. A class without rows has
+no probability in `Q`, which takes a step whose χ² is at most twice what it has in `P`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float
+
+from jsoftmax._objective.objective import Objective, sum_classes
+from jsoftmax._objective.penalties import Penalty
+from jsoftmax._solver.certificate import rounding
+from jsoftmax._solver.problem import Problem
+from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
+
+
+class Residuals(NamedTuple):
+    """One block of rows at `θ`."""
+
+    losses: Float[Array, " n"]
+    error: Float[Array, "K n"]  # P − Y
+    proba: Float[Array, "K n"]  # never above P by more than a share of it
+    curvature: Float[Array, "K n"]  # w P (1 − P)
+    sizes: Float[Array, "K n"]  # w |P − Y| before any cancellation; at least the curvature
+
+    @classmethod
+    def of(cls, block: Objective, theta: Array) -> Residuals:
+        losses, error = lax.optimization_barrier(block.losses(theta))  # or each use repeats `exp`
+        targets = block.targets(len(theta))
+        proba = jnp.maximum(error + targets * (1 - 8 * rounding.unit(error.dtype)), 0)
+        sizes = abs(error) if block.y.ndim == 1 else error + 2 * targets
+        return cls(losses, error, proba, block.curvature(error), block.weights * sizes)
+
+
+class Survey(NamedTuple):
+    """The outcome of one pass over all rows."""
+
+    value: Float[Array, ""]  # f
+    slope: Float[Array, "K d+1"]  # V at Q = P: the gradient of the loss
+    sums: Any
+    rows: Any
+
+
+Visit = Callable[..., tuple[Any, Any]]
+
+
+def survey(problem: Problem, lam: Array, theta: Array, visit: Visit, *per_row: Array) -> Survey:
+    """Evaluate anew, and call `visit(block, residuals, *per_row)` as `Objective.fold` does."""
+
+    def on_block(block: Objective, *per_row: Array) -> tuple[Any, Any]:
+        seen = Residuals.of(block, theta)
+        sums, rows = visit(block, seen, *per_row)
+        slope = block.design.pull_back_closely(block.weights * seen.error)
+        return ((block.weights * seen.losses).sum(), slope, sums), rows
+
+    (loss, slope, sums), rows = problem.objective.fold(on_block, *per_row, squares=True)
+    return Survey(loss + lam * problem.objective.penalty.value(theta), slope, sums, rows)
+
+
+class Doubt(NamedTuple):
+    """How far the dual point's `V` may be from the one that was computed."""
+
+    each: Float[Array, "K d+1"]
+    jointly: Float[Array, ""]  # the length of the differences over the roots of their ridges
+
+
+def conjugate_gap(
+    penalty: Penalty, lam: Array, theta: Array, value: Array, V: Array, doubt: Doubt, among: Array
+) -> Float[Array, ""]:
+    """A bound on `g(W) + g*(−V) + ⟨V, W⟩` over the entries `among`; infinite if one is unpenalised.
+
+    With a ridge, that is smooth in `V`. Without, `g*` is infinite outside a ball, unless one uses
+    that the optimum's penalty is at most `f` (Dünner, Forte, Takáč and Jaggi 2016).
+    """
+    theta, V, each = (jnp.where(among, part, 0) for part in (theta, V, doubt.each))
+    ridge, radius = lam * penalty.l2, lam * penalty.l1
+    kink, left = jnp.zeros_like(value), V + ridge * theta
+    if penalty.kind != "l2":
+        wanted = jnp.where(radius > 0, -V / radius, 0)
+        kink, left = lam * penalty.slack(theta, wanted), left + radius * penalty.project(wanted)
+    squares = jnp.where(ridge > 0, sum_classes(left**2) / ridge, jnp.inf)
+    squares = jnp.where(jnp.atleast_2d(among).any(axis=0), squares, 0)
+    smooth = (jnp.sqrt(kink + squares.sum() / 2) + doubt.jointly / 2**0.5) ** 2
+    if penalty.kind == "l2":
+        return smooth
+
+    outside = penalty.sizes(abs(V) + each) - radius
+    most = jnp.where(among, jnp.where(radius > 0, outside / radius, jnp.inf), 0).max()
+    rest = (ridge * theta / 2 + V + radius * penalty.project(wanted)) * theta + each * abs(theta)
+    return jnp.fmin(smooth, kink + rest.sum() + value * jnp.maximum(most, 0))
+
+
+def as_gap(excess: Array, value: Array, unsure: Array) -> Float[Array, ""]:
+    """The gap, from a bound on `f − f*` that may be infinite or NaN, and from `f* ≥ 0`.
+
+    `value` is `f`, give or take `unsure` and the rounding of its own sum.
+    """
+    slack = rounding.of_value(value.dtype)
+    excess = jnp.fmin(excess, value + unsure) * (1 + slack)
+    return excess / jnp.fmax(value * (1 - slack) - unsure - excess, OBJECTIVE_FLOOR)

@@ -1,0 +1,258 @@
+"""Newton's method, for the fits that the main loop could not prove.
+
+Each turn takes a step and then tries the corrected proof, whose exact Hessian gives the next step.
+The first tries it on a sample of the rows, which is enough for a fit that is only hard to prove.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Bool, Float, Int
+
+from jsoftmax._model.status import Status
+from jsoftmax._objective.design import matmul
+from jsoftmax._solver.certificate import rounding, separation
+from jsoftmax._solver.certificate.corrected import Corrected, corrected_bound
+from jsoftmax._solver.certificate.duality import as_gap
+from jsoftmax._solver.certificate.redundancy import redundant
+from jsoftmax._solver.certificate.rows import Rows
+from jsoftmax._solver.certificate.slopes import Slopes
+from jsoftmax._solver.certificate.spanning_tree import tree_bound
+from jsoftmax._solver.control import first_status, when
+from jsoftmax._solver.intercepts import without_absent
+from jsoftmax._solver.newton import active_set
+from jsoftmax._solver.planning.plan import NewtonPlan
+from jsoftmax._solver.problem import Coordinates, Problem
+from jsoftmax._solver.sampling import Sample
+from jsoftmax._solver.state import DESCENDING, MOST_STEPS, Limits
+from jsoftmax._solver.steps.line_search import Point, backtrack, search
+from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
+
+# Turns that gain next to nothing: a huge cell needs dozens. Four will do if rounding is the cause.
+_MOST_IDLE = 120
+_SLIGHT = 1e-6  # of the mean curvature: a row with more is never left out
+_MORE_ROWS = 6  # times as many, in a second try of the proof alone
+
+
+class Newton(NamedTuple):
+    """One λ under way."""
+
+    lam: Float[Array, ""]
+    point: Point
+    direction: Float[Array, "K d+1"]  # of the next step
+    status: Int[Array, ""]
+    gap: Float[Array, ""]
+    cause: separation.Cause
+    values: Float[Array, " MOST_STEPS"]  # the objective after the latest steps, as a ring
+    n_iter: Int[Array, ""]
+    turns: Int[Array, ""]
+    idle: Int[Array, ""]
+    noise: Float[Array, ""]
+    reach: Float[Array, ""]
+    needed: Bool[Array, " d+1"]  # the columns that are on, and repeat no others
+
+
+def start(problem: Problem, lam: Array, init: Array) -> Newton:
+    """Begin at these parameters of the caller's columns."""
+    design = problem.recentred().objective.design
+    theta, zero = design.from_original(init).astype(lam.dtype), jnp.int32(0)
+    return Newton(
+        lam=lam,
+        point=Point(theta, jnp.full_like(lam, jnp.inf), jnp.zeros_like(theta), None),
+        direction=jnp.zeros_like(theta),
+        status=jnp.int32(DESCENDING),
+        gap=jnp.full_like(lam, jnp.inf),
+        cause=jnp.full(3, separation.NO_CAUSE, jnp.int32),
+        values=jnp.zeros(MOST_STEPS, lam.dtype),
+        n_iter=zero,
+        turns=zero,
+        idle=zero,
+        noise=jnp.zeros_like(lam),
+        reach=jnp.zeros_like(lam),
+        needed=design.scale > 0,
+    )
+
+
+def original(problem: Problem, theta: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
+    """The parameters of the caller's columns."""
+    design, penalty = problem.recentred().objective.design, problem.objective.penalty
+    return Coordinates(design, penalty.centred(len(theta)), None).to_original(theta)
+
+
+def advance(
+    plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton, most: Array
+) -> Newton:
+    """Run until the fit has ended, or for `most` turns."""
+    problem, last = problem.recentred(), state.turns + most
+    if plan.unpenalised:
+        state = lax.while_loop(
+            lambda now: (now.status < 0) & jnp.isinf(now.gap),
+            lambda now: _examine(plan, problem, now),
+            state,
+        )
+    return lax.while_loop(
+        lambda now: (now.status < 0) & (now.turns < last),
+        lambda now: (_try_tree if plan.tree else _turn)(plan, problem, limits, now),
+        state,
+    )
+
+
+def _examine(plan: NewtonPlan, problem: Problem, state: Newton) -> Newton:
+    """Look for plain separation, and for columns that repeat others."""
+    objective, unpenalised = problem.objective, problem.unpenalised(state.lam)
+    rows = Rows(objective, objective.weights > 0, plan.chunk)
+    theta = state.point.theta
+    alone = separation.by_one_feature(rows, problem, unpenalised)
+    together = separation.along(problem, theta, theta * unpenalised, problem.shares.argmax(), False)
+    cause = jnp.where(alone[0] >= 0, alone, together)
+    at = Slopes.at(problem, state.lam, theta)
+    none = jnp.zeros_like(unpenalised)
+    repeats = when(cause[0] < 0, lambda: redundant(rows, unpenalised, plan.columns), none)
+    return state._replace(
+        point=state.point._replace(
+            value=at.value, gradient=at.slope + state.lam * objective.penalty.l2 * theta
+        ),
+        status=jnp.where(cause[0] >= 0, int(Status.SEPARABLE), state.status),
+        gap=jnp.nan_to_num(as_gap(jnp.full_like(at.value, jnp.inf), at.value, at.unsure)),
+        cause=cause,
+        needed=state.needed & ~repeats,
+    )
+
+
+def _try_tree(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> Newton:
+    """Try the proof on a spanning tree, with more rows each turn."""
+    lam, theta = state.lam, without_absent(problem, state.point)
+    at, sample = (
+        Slopes.at(problem, lam, theta),
+        plan.sample * _MORE_ROWS ** state.turns.astype(lam.dtype),
+    )
+    gap, exists = tree_bound(
+        problem, lam, theta, at, state.needed, plan.columns, sample, plan.chunk
+    )
+    verdicts = {
+        Status.CONVERGED: exists & (gap <= limits.tol),
+        Status.PRECISION: sample >= len(problem.leverage),
+    }
+    return state._replace(
+        point=state.point._replace(theta=theta, value=at.value),
+        status=first_status(verdicts, DESCENDING),
+        gap=gap,
+        turns=state.turns + 1,
+    )
+
+
+def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> Newton:
+    lam, objective, penalty = state.lam, problem.objective, problem.objective.penalty
+    moving = state.direction.any()
+
+    def at(theta: Array) -> Point:
+        return Point(theta, *objective.evaluate(theta, lam)[:2], None)
+
+    def step() -> tuple[Array, Array]:
+        start, direction = state.point, state.direction
+        if penalty.kind == "l2":
+            point, length, _ = search(at, start, direction, moving, jnp.bool_(False))
+        else:
+            kink = lam * penalty.growth(start.theta, direction)
+            gain = -(start.gradient * direction).sum() - kink
+            point, length, _ = backtrack(at, penalty, lam, start, direction, gain, gain > 0)
+        return without_absent(problem, point), length
+
+    theta, length = when(plan.steps and moving, step, (state.point.theta, jnp.zeros_like(lam)))
+    slopes = Slopes.at(problem, lam, theta)
+    # Probabilities below the noise may be needed, or may spoil the proof: take turns.
+    odd = state.turns % 2 == 1
+    least = odd * jnp.minimum((10 * state.noise) ** 2, _SLIGHT * slopes.curvature.mean())
+    rows = _curved_rows(plan, problem, slopes, state.turns, least)
+    found = corrected_bound(
+        problem, lam, theta, slopes, rows, plan.columns, state.needed, limits.target, state.reach
+    )
+    unpenalised = problem.unpenalised(lam)
+    reached = (found.gap <= limits.target) & (found.exists | ~unpenalised[:-1].any())
+    going = rows.careful & ~reached
+
+    direction = when(
+        plan.steps and going,
+        lambda: _direction(problem, lam, theta, slopes, found, ~odd),
+        0 * theta,
+    )
+    cause = state.cause
+    if plan.unpenalised:
+        cause = separation.along(problem, theta, direction * unpenalised, slopes.mass.argmax(), odd)
+    n_iter = state.n_iter + moving
+    stalled = (moving & (length == 0)) | ~(found.length > found.noise / 8) | ~direction.any()
+    # A proof that holds, but is too weak after so short a step, fails on parameters left out.
+    done = found.exists & (found.length**2 < limits.target * OBJECTIVE_FLOOR / 1e4)
+    slow = state.point.value - slopes.value < limits.target * OBJECTIVE_FLOOR + slopes.unsure
+    scale = jnp.maximum(slopes.value, OBJECTIVE_FLOOR)
+    stalled |= slow & (slopes.misplaced**2 > limits.target * scale)
+    idle = state.idle + going * jnp.where(stalled | done, jnp.int32(_MOST_IDLE // 4), slow)
+    verdicts = {
+        Status.INVALID: ~jnp.isfinite(slopes.value),
+        Status.CONVERGED: reached & (limits.tol >= limits.target),
+        Status.SEPARABLE: (cause[0] >= 0) & ~found.exists & slow,
+        Status.PRECISION: reached | (idle >= _MOST_IDLE),
+        Status.MAX_ITER: going & (n_iter >= limits.max_iter),
+    }
+    return state._replace(
+        point=Point(theta, slopes.value, slopes.slope + lam * penalty.l2 * theta, None),
+        direction=direction,
+        status=first_status(verdicts, DESCENDING),
+        gap=found.gap,
+        cause=cause,
+        values=state.values.at[(n_iter - 1) % MOST_STEPS].set(slopes.value),
+        n_iter=n_iter,
+        turns=state.turns + 1,
+        idle=idle,
+        noise=jnp.nan_to_num(found.noise),
+        reach=jnp.nan_to_num(found.reach),
+    )
+
+
+def _curved_rows(
+    plan: NewtonPlan, problem: Problem, at: Slopes, turns: Array, least: Array
+) -> Rows:
+    """The rows with more than the `least` curvature; at first, a sample of them."""
+    n, least = len(at.curvature), jnp.maximum(least, rounding.unit(least.dtype) ** 4)
+    first = n if plan.sample == n else 0.97 * plan.sample  # a draw may come out a little larger
+    later = n if plan.steps else _MORE_ROWS * plan.sample
+    size = jnp.where(turns > 0, later, first).astype(least.dtype)
+    sample = Sample.of(jnp.where(at.curvature > least, at.curvature, 0) * problem.leverage, size)
+    return Rows(problem.objective, sample.mask(), plan.chunk, least, plan.steps and turns > 0)
+
+
+def _direction(
+    problem: Problem,
+    lam: Array,
+    theta: Array,
+    slopes: Slopes,
+    found: Corrected,
+    whole: Array,
+) -> Float[Array, "K d+1"]:
+    """The Newton step. `whole` is for `active_set.walk`."""
+    penalty, system, slots = problem.objective.penalty, found.system, found.system.slots
+    radius, factor, sizes = lam * penalty.l1, found.factor, penalty.sizes(theta)
+    # A coefficient at zero may leave it downhill, if the loss pulls harder than the penalty.
+    excess = radius * (penalty.sizes(found.dual) - 1)
+    signs = jnp.where(sizes > 0, penalty.signs(theta), penalty.signs(found.dual)) * (radius > 0)
+    pull = slots.gather(lam * penalty.l2 * theta + radius * signs)
+
+    if penalty.kind == "group":  # a group's length is curved across its own direction
+        length = jnp.where(sizes > 0, sizes, excess / slopes.squares.max(axis=0))
+        bend = slots.gather(jnp.where((length > 0) & (radius > 0), radius / length, 0)).ravel()
+        columns, along = slots.columns.ravel(), slots.gather(signs).ravel()
+        across = bend * (columns[:, None] == columns) * jnp.outer(along, along)
+        factor = system.factor(jnp.diag(found.ridge.ravel() + bend) - across)[0]
+    ahead = -matmul(factor, system.gradient(slots.gather(slopes.slope), pull))
+    if penalty.kind == "l2":
+        step = system.push(matmul(factor.T, ahead))[..., 0]
+    else:
+        root = system.push(factor.T).reshape(factor.shape)
+        held = (sizes == 0) & (excess <= 0) & (radius > 0)
+        coef, signs, held = map(slots.gather, (theta, signs, held))
+        step = active_set.walk(root, ahead[:, 0], coef, signs, held, penalty.kind == "group", whole)
+    step = slots.scatter(step, theta.shape[1])
+    return jnp.where(jnp.isfinite(step).all(), step, 0)

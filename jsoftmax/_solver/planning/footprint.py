@@ -1,0 +1,57 @@
+"""How much memory a plan takes on each device, and the best plan that fits."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+from jsoftmax._solver.planning.plan import MOST_ALLOWANCE, Plan, make_plan
+from jsoftmax._solver.planning.shape import Shape
+
+_LEAST_ALLOWANCE = 2**13
+
+
+def footprint(shape: Shape, plan: Plan, lanes: int) -> int:
+    """How many numbers a fit holds at its peak, apart from `X`, soft labels and offsets.
+
+    The factors count the arrays of each size; a test holds them against the compiler's own account.
+    """
+    n, K, size = shape.n, shape.n_classes, plan.layout.block or shape.n
+    width = (n if plan.in_span else shape.d) + 1
+    rows = 20 * n + 6 * n * shape.d * plan.in_span
+    parameters = lanes * K * (width * (56 if plan.penalty == "l2" else 96) + 8 * shape.d)
+    columns = 64 * width if shape.stored else width * (192 + 4 * size)
+    block = (n if plan.layout.at_once else size) * 6 * K * lanes
+    if plan.watch:
+        gathered = width * (plan.pool if plan.pool < n else 0) * (1 + 2 * shape.streamed)
+        errors = 8 * K * plan.pool + gathered + plan.watch * (3 * width + 3 * K * (1 + lanes))
+    else:
+        errors = K * n * (6 + 4 * lanes)
+    chunk = min(plan.form.sample, 1024)
+    curvature = {
+        "full": K * width * (10 * K * width + 3 * chunk),
+        "blocks": width * ((plan.form.rank + 10) * width + 3 * chunk) + 6 * K**2,
+        "spectral": width * (4 * plan.form.sample + 8 * plan.form.rank),
+        "diagonal": 0,
+    }
+    proof = lanes * (8 * K**2 + size * width // 4)
+    return proof + rows + parameters + columns + block + errors + curvature[plan.form.kind]
+
+
+def plans(shape: Shape, hard: bool = False) -> Iterator[Plan]:
+    """From the fastest to the leanest."""
+    allowance = MOST_ALLOWANCE
+    while allowance >= _LEAST_ALLOWANCE:
+        yield make_plan(shape, hard, allowance)
+        allowance //= 2
+
+
+def best_plan(shape: Shape, lanes: int, room: float, hard: bool = False) -> Plan | None:
+    """The first plan that holds at most `room` numbers."""
+    fitting = (plan for plan in plans(shape, hard) if footprint(shape, plan, lanes) <= room)
+    return next(fitting, None)
+
+
+@functools.lru_cache(1024)
+def least_footprint(shape: Shape, lanes: int) -> int:
+    return min(footprint(shape, plan, lanes) for plan in plans(shape))

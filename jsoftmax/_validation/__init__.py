@@ -1,0 +1,1 @@
+"""Checks of arrays, labels and settings, on one process or on several."""
