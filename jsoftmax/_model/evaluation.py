@@ -8,8 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from jsoftmax._model import metrics
-from jsoftmax._model.metrics import ClassCounts, Metric
+from jsoftmax._model.metrics import (
+    CALIBRATION_BINS,
+    ClassCounts,
+    Metric,
+    calibration_sums,
+    softmax,
+)
 from jsoftmax._model.model import Model, as_model_features, logit_blocks
 from jsoftmax._model.text import format_table
 from jsoftmax._validation.arrays import as_count, as_weights
@@ -167,17 +172,17 @@ def evaluate_block(
     targets, all_weights = as_targets(y, n, model.classes), as_weights(sample_weight, n)
 
     confusion, sums = np.zeros((K, K)), np.zeros(2)
-    calibration = np.zeros((3, metrics.CALIBRATION_BINS))
+    calibration = np.zeros((3, CALIBRATION_BINS))
     unseen: Counter[tuple[Any, int]] = Counter()
     for rows, logits in logit_blocks(model, X, offset):
         (labels, codes, soft), weights = targets.take(rows), all_weights[rows]
         if not weights.any():
             continue
-        known, guesses, proba = codes >= 0, logits.argmax(axis=0), metrics.softmax(logits)
+        known, guesses, proba = codes >= 0, logits.argmax(axis=0), softmax(logits)
         np.add.at(confusion, (codes[known], guesses[known]), weights[known])
         for i in np.flatnonzero(~known & (weights > 0)):
             unseen[labels[i : i + 1].tolist()[0], guesses[i]] += weights[i]
-        calibration += metrics.calibration_sums(codes, proba, weights)
+        calibration += calibration_sums(codes, proba, weights)
         metrics, table = (Metric("log_loss"), Metric(f"top_{k}")), None if soft is None else soft.T
         sums += [weights @ metric.facts(codes, table, proba) for metric in metrics]
     return Evaluation(model.classes, k, n, confusion, unseen, calibration, sums)

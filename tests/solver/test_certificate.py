@@ -70,7 +70,7 @@ def test_random_hard_problems_converge_within_their_gap(way):
         return
     script = f"from hard_problems import *; assert failures({way}, range({SEEDS})) == {{}}"
     devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
-    paths = {"PYTHONPATH": os.pathsep.join(map(str, Path(__file__).parents[:2]))}
+    paths = {"PYTHONPATH": os.pathsep.join(map(str, Path(__file__).parents[1:3]))}
     done = subprocess.run([sys.executable, "-c", script], env=os.environ | devices | paths)
     assert done.returncode == 0
 

@@ -18,7 +18,7 @@ from sklearn import metrics
 import jsoftmax as js
 
 X, y = reference.blobs(spread=0.5)
-VERSION_1 = Path(__file__).parent / "fixtures" / "version-1.jsm"
+VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version-1.jsm"
 
 
 @pytest.mark.parametrize(
