@@ -26,6 +26,12 @@ PENALTIES = {
     "l1": [{"l1_ratio": 1.0}, {"l1_ratio": 0.5}],
     "group": [{"l1_ratio": 1.0, "group": True}, {"l1_ratio": 0.5, "group": True}],
 }
+KINDS = {  # for L-BFGS, and for proximal steps
+    "full": (form.Full, form.FullHessian),
+    "blocks": (form.Blocks, form.BlockHessian),
+    "spectral": (form.Spectral,),
+    "diagonal": (form.Diagonal, form.DiagonalHessian),
+}
 
 
 class Way(NamedTuple):
@@ -114,9 +120,10 @@ def forced(way):
 
     def choose_form(shape, hard, allowance):
         usual, K = form.choose_form(shape, hard, allowance), shape.n_classes
-        blocks = K if shape.penalty != "l2" else 1 if K == 2 else K + 1
-        rank = {"full": 1, "blocks": blocks, "spectral": shape.d // 2, "diagonal": 0}[kind]
-        return usual if hard else usual._replace(kind=kind, rank=rank, sample=min(shape.n, 128))
+        count = K if not shape.penalty.smooth else 1 if K == 2 else K + 1
+        rank = {"blocks": count, "spectral": shape.d // 2}.get(kind, 0)
+        chosen = KINDS[kind][not shape.penalty.smooth](min(shape.n, 128), rank)
+        return usual if hard else usual._replace(preconditioner=chosen)
 
     def forget():
         plan.make_plan.cache_clear()

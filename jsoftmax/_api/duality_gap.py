@@ -72,7 +72,7 @@ def duality_gap(
             raise ValueError("theta has an intercept, but fit_intercept is False")
     processes.agree(theta=given.sum())
 
-    fitter = make_fitter(data, settings, DeviceData(data, settings, lams), data.weights())
+    fitter = make_fitter(DeviceData(data, settings, lams), data.weights())
     (best,) = fitter.fit(lams, None, lambda _: None)
     assert best.gap is not None
     low, high = fitter.objective_range(stacked(best), lams[0])

@@ -127,7 +127,7 @@ def _minimise(
             if store:
                 store.write("fit", Record([continued(now.models()[0], history)], False))
 
-        fitter = make_fitter(data, settings, placed, data.weights())
+        fitter = make_fitter(placed, data.weights())
         (model,) = fitter.fit(placed.lams, start, report, max(1, settings.max_iter - len(history)))
     model = continued(model, history)
     if store:

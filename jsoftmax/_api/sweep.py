@@ -121,7 +121,7 @@ def sweep(
     first = grid.default_grid(data, standardize, 2.5 if scored else 4.5) if given is None else given
     placed = DeviceData(data, settings, first, 1 + len(folds))
     if given is None and l1_ratio:
-        top = make_fitter(data, settings, placed, data.weights()).lambda_max()
+        top = make_fitter(placed, data.weights()).lambda_max()
         first = grid.sparse_grid(top, 2 if scored else 3)
     first = np.unique(first)[::-1]
     lanes = min(width or grid.default_width(first, placed), len(first))

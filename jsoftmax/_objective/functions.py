@@ -14,9 +14,10 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jsoftmax._objective.design import Design, matmul
+from jsoftmax._objective.design import Design
+from jsoftmax._objective.kernels import matmul
 from jsoftmax._objective.objective import Objective
-from jsoftmax._objective.penalties import Penalty
+from jsoftmax._objective.penalties import Ridge
 from jsoftmax._validation.arrays import sum_tolerance
 from jsoftmax._validation.fork import refuse_if_forked
 
@@ -66,9 +67,8 @@ def loss_and_grad(
     """`loss` and `grad` together, for the price of `grad` alone."""
     matrix, X = _aligned(theta, X)
     y, weights, offset = row_terms(X, y, sample_weight, offset, len(matrix))
-    objective = Objective(Design.plain(X), y, weights, Penalty.of(jnp.ones_like(X[0])), offset)
-    lam = jnp.asarray(lam, matrix.dtype)
-    value, slopes, _ = objective.evaluate(matrix, lam)
+    objective = Objective(Design.plain(X), y, weights, Ridge.of(jnp.ones_like(X[0])), offset)
+    _, value, slopes, _ = objective.evaluate(matrix, jnp.asarray(lam, matrix.dtype))
     gradient = unstack(slopes)
     return value, gradient if isinstance(theta, Params) else gradient.coef
 

@@ -10,19 +10,22 @@ import numpy as np
 
 from jsoftmax._objective.design import Dense, Matrix, Sparse, Streamed
 from jsoftmax._objective.design.streamed import Reader
-from jsoftmax._runtime.devices import Devices, processor
+from jsoftmax._objective.penalties import PENALTIES
+from jsoftmax._runtime.devices import Devices
 from jsoftmax._runtime.memory import free
 from jsoftmax._runtime.memory.budget import MemoryBudget
 from jsoftmax._runtime.padding import pad, padded_rows
 from jsoftmax._runtime.precision import needs_float64
 from jsoftmax._runtime.training_set import TrainingSet
 from jsoftmax._solver.planning.shape import Shape
+from jsoftmax._solver.problem import Terms
 from jsoftmax._validation.arrays import SMALL_ELEMENTS, is_sparse
 from jsoftmax._validation.settings import Settings, penalty_kind
 from jsoftmax._validation.sizes import as_bytes
 from jsoftmax.io._memory import ALIGNMENT
 
-_TINY_WORK = 2**20  # rows times features times classes
+_TINY_WORK = 2**20  # rows times features times classes: too little to ask what memory is free
+_UNLIMITED = 2**40
 
 
 class DeviceData:
@@ -32,7 +35,8 @@ class DeviceData:
         self, data: TrainingSet, settings: Settings, lams: np.ndarray, paths: int = 1
     ) -> None:
         X, (n, d), K, processes = data.X, data.X.shape, len(data.classes), data.processes
-        self._data, self.devices, self.lams = data, Devices(processes.mesh, X), lams
+        self.rows, self.settings, self.lams = data, settings, lams
+        self.devices = Devices(processes.mesh, X)
         local = self.devices.local
         rows = -(-n // len(local))
         rows = int(processes.max(rows if isinstance(X, jax.Array) else padded_rows(rows, d, K)))
@@ -47,65 +51,73 @@ class DeviceData:
             d=d,
             n_classes=K,
             stored=stored,
-            penalty=penalty_kind(settings.l1_ratio, settings.group),
+            penalty=PENALTIES[penalty_kind(settings.l1_ratio, settings.group)],
             even=bool(data.penalty_factor.min() == 1 == data.penalty_factor.max()),
-            processor=processor(local[0]),
+            processor=self.devices.processor,
             devices=self.devices.count,
         )
         # The host keeps a model for each λ and fold, in the same memory if the device is a CPU.
         self._models = 8 * len(lams) * paths * K * d // len(local) * (self.shape.processor == "cpu")
         self._tiny = rows * d * K <= _TINY_WORK and stored is None
         if settings.memory is not None:
-            self._budget = as_bytes(settings.memory)
+            self._bytes = as_bytes(settings.memory)
         else:
-            self._budget = 2**40 if self._tiny else free.free_memory(local)
-        self._budget = int(-processes.max(-self._budget))
-        self._allotments: dict[type, MemoryBudget] = {}
+            self._bytes = _UNLIMITED if self._tiny else free.free_memory(local)
+        self._bytes = int(-processes.max(-self._bytes))
+        self._budgets: dict[type, MemoryBudget] = {}
         self._held: tuple[tuple[np.dtype, bool], Matrix] | None = None
         self._readers: list[Reader] = []
 
-        self.allotment(np.float32).plan(1)  # a refusal comes before anything reads `X`
+        self.budget(np.float32).plan(1)  # a refusal comes before anything reads `X`
         elements = rows * self.devices.count * d
         wide = needs_float64(data, elements, settings, lams)
         self.first_dtype = np.float64 if wide else np.float32
 
-    def allotment(self, dtype: type) -> MemoryBudget:
+    def budget(self, dtype: type) -> MemoryBudget:
         """The memory for fits in this precision."""
-        if dtype not in self._allotments:
-            self._allotments[dtype] = self._allot(dtype)
-        return self._allotments[dtype]
+        if dtype not in self._budgets:
+            self._budgets[dtype] = self._share_out(dtype)
+        return self._budgets[dtype]
 
     def spare(self, lanes: int) -> int:
-        return self.allotment(self.first_dtype).spare(lanes)
+        return self.budget(self.first_dtype).spare(lanes)
 
     def matrix(self, dtype: type) -> Matrix:
         """`X`, for a fit in this precision."""
-        form = self._stored_type(dtype), self.allotment(dtype).shape.streamed
+        form = self._stored_type(dtype), self.budget(dtype).shape.streamed
         if self._held is None or self._held[0] != form:
             self._held = None  # first, so that there are never two
             parts = self._parts(*form)
             # A tiny array is passed as it is: `device_put` takes longer than its products do.
-            tiny = self._tiny and self._data.processes.mesh is None and not self.devices.mesh
+            tiny = self._tiny and self.rows.processes.mesh is None and not self.devices.mesh
             self._held = form, parts[0] if tiny else self.devices.join(parts)
         return self._held[1]
 
-    def by_row(self, values: np.ndarray, dtype: type) -> Any:
-        """An array with an entry for each row, with the rows on the last axis."""
+    def terms(self, weights: np.ndarray, dtype: type) -> Terms:
+        """All else that defines the problem with these row weights."""
+        data, settings = self.rows, self.settings
+        y = self._by_row(*((data.codes, np.int32) if data.soft is None else (data.soft, dtype)))
+        offset = None if data.offset is None else self._by_row(data.offset, dtype)
+        flags = np.bool_(settings.fit_intercept), np.bool_(settings.standardize)
+        shared: Any = *flags, dtype(settings.l1_ratio), data.penalty_factor.astype(dtype)
+        return Terms(y, self._by_row(weights, dtype), offset, *self.devices.share(shared))
+
+    def _by_row(self, values: np.ndarray, dtype: type) -> Any:
         parts = [pad(values[span], self.shape.n, dtype).T for span in self._spans]
         return parts[0] if self.devices.mesh is None else self.devices.join(parts)
 
-    def _allot(self, dtype: type) -> MemoryBudget:
-        data, shape, itemsize = self._data, self.shape, np.dtype(dtype).itemsize
+    def _share_out(self, dtype: type) -> MemoryBudget:
+        data, shape, itemsize = self.rows, self.shape, np.dtype(dtype).itemsize
         tables = (data.soft is not None) + (data.offset is not None)
         taken = self._models + 3 * tables * shape.n * shape.n_classes * itemsize
         if self._sparse:
             return MemoryBudget(
-                shape, itemsize, self._budget, taken + 2 * Sparse.nbytes(self._runs, itemsize)
+                shape, itemsize, self._bytes, taken + 2 * Sparse.nbytes(self._runs, itemsize)
             )
         stored, on_host = self._stored_type(dtype), not isinstance(data.X, jax.Array)
         size, usable = shape.n * shape.d * stored.itemsize, all(self._usable(stored))
         copied = 0 if usable and (shape.processor == "cpu" or not on_host) else size
-        without = MemoryBudget(shape, itemsize, self._budget, taken)
+        without = MemoryBudget(shape, itemsize, self._bytes, taken)
         # A file that is larger than the budget is streamed even where it could be shared.
         streamed = on_host and not without.has_room_for(size if _is_mapped(data.X) else copied)
         streamed, copied = data.processes.max([streamed, copied])
@@ -114,15 +126,15 @@ class DeviceData:
 
     def _stored_type(self, dtype: type) -> np.dtype:
         """A narrow type stays narrow, unless the array is small."""
-        own = self._data.X.dtype
-        if isinstance(self._data.X, jax.Array):
+        own = self.rows.X.dtype
+        if isinstance(self.rows.X, jax.Array):
             return own
         small = self._sparse or self.shape.n * self.shape.d <= SMALL_ELEMENTS
         return np.dtype(dtype) if small or own.itemsize > 4 else own.newbyteorder("=")
 
     def _usable(self, stored: np.dtype) -> list[bool]:
         """Whether each local device can be given its rows as they lie."""
-        X = self._data.X
+        X = self.rows.X
         if isinstance(X, jax.Array):
             shard = X.sharding.shard_shape(X.shape)
             return [X.devices() == set(self.devices.local) and shard == self.shape[:2]]
@@ -136,7 +148,7 @@ class DeviceData:
 
     def _parts(self, stored: np.dtype, streamed: bool) -> list[Any]:
         """Each local device's part."""
-        X, rows = self._data.X, self.shape.n
+        X, rows = self.rows.X, self.shape.n
         if self._sparse:
             return [Sparse.of(part, rows, stored.type, self._runs) for part in self._sparse]
         if streamed:

@@ -17,7 +17,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jsoftmax._objective.design import Dense
 from jsoftmax._objective.design.layout import AXIS
-from jsoftmax._solver.planning.shape import Processor
+from jsoftmax._solver.planning.shape import default_device, processor
 
 _STACKED = PartitionSpec(AXIS)
 
@@ -34,6 +34,7 @@ class Devices:
             line = [default_device()]
         self.count = len(line)
         self.local = [device for device in line if device.process_index == jax.process_index()]
+        self.processor = processor(self.local[0])
         self.mesh = Mesh(line, (AXIS,)) if len(line) > 1 else None
 
     def join(self, parts: Sequence[Any]) -> Any:
@@ -80,19 +81,6 @@ class Devices:
     def _shards(self, array: jax.Array) -> list[jax.Array]:
         held = {shard.device: shard.data for shard in array.addressable_shards}
         return [held[device] for device in self.local]
-
-
-def default_device() -> Any:
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
-
-
-def processor(device: Any) -> Processor:
-    if device.platform == "cpu":
-        return "cpu"
-    # NVIDIA's cards have bfloat16 matrix units from compute capability 8.0 on.
-    major = str(getattr(device, "compute_capability", "")).partition(".")[0]
-    return "tensor" if major.isdecimal() and int(major) >= 8 else "gpu"
 
 
 def on_each_device(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:

@@ -23,7 +23,9 @@ _SHORT_TURN = 60
 # In multiply-adds: a turn of about a second, and one too slight to compile the proof alone for.
 _QUICK_TURN = 2e11
 _SLIGHT_TURN = 2e10
-_HUGE_LAM = 1e18
+_HUGE_LAM = 1e18  # zeroes every penalised coefficient
+_NEWTON_TURNS = 4  # that a fit usually needs
+_HARD_BUILDS = 3  # of the strongest preconditioner, likewise
 _FINAL = (Status.CONVERGED, Status.MAX_ITER, Status.SEPARABLE)
 
 
@@ -40,7 +42,7 @@ class Fitter(Runner):
         What the main loop cannot prove goes to Newton's method if that is cheap. Otherwise it goes
         on in float64, then with a stronger preconditioner, and to Newton's method last.
         """
-        max_iter = max_iter or self._settings.max_iter
+        max_iter = max_iter or self._data.settings.max_iter
         init = self._cold(len(lams)) if init is None else init
         models = self._run(lams, init, report, max_iter, self._out_of_depth)
         while any(model.status not in _FINAL for model in models):
@@ -62,23 +64,23 @@ class Fitter(Runner):
     def lambda_max(self) -> float:
         """The smallest λ at which the penalty keeps every penalised coefficient at zero."""
         (model,) = self.fit(np.array([_HUGE_LAM]), None, lambda _: None)
-        return float(self.pulls(stacked(model), 0).max())
+        return float(self.entry_lams(stacked(model), 0).max())
 
     def _unrotated(self, dtype: type) -> bool:
         """Prepare the caller's own columns in this precision; False if they do not fit."""
         if self._dtype != dtype or self._plan.in_span:
             with suppress(TooLarge):
-                self._prepare(dtype, self._placed.allotment(dtype).plan(self._lanes, span=False))
+                self._prepare(dtype, self._data.budget(dtype).plan(self._lanes, span=False))
         return self._dtype == dtype and not self._plan.in_span
 
     def _attempt(self, model: Model, dtype: type) -> Attempt | None:
         if model.status != Status.PRECISION:
             return None
-        return Attempt.on(model, self._data.penalty_factor, self._placed.allotment(dtype))
+        return Attempt.on(model, self._data.rows.penalty_factor, self._data.budget(dtype))
 
     def _is_cheap(self, attempt: Attempt, model: Model) -> bool:
         """Whether a few turns cost little, or no more than the iterations so far."""
-        steps = max(_SHORT_TURN, model.n_iter / 4)
+        steps = max(_SHORT_TURN, model.n_iter / _NEWTON_TURNS)
         return attempt.plan.complete and attempt.plan.cost < max(
             _QUICK_TURN, steps * self._plan.form.step_cost
         )
@@ -90,12 +92,12 @@ class Fitter(Runner):
             def tell(now: Model) -> None:
                 report(Progress(now.n_iter, now.gap or 0, lambda: _merged(models, [lane], [now])))
 
-            work = WORK_PER_CALL[self._placed.shape.processor]
+            work = WORK_PER_CALL[self._data.shape.processor]
             limits = self._limits(max_iter - model.n_iter)
             return attempt.run(self._devices, self._problem, model, limits, turns, work, tell)
 
         # Text repeats columns, which only float64 can prove a lasso on.
-        model, shape = models[lane], self._placed.shape
+        model, shape = models[lane], self._data.shape
         dtype = np.float64 if shape.stored else self._dtype
         attempt = self._attempt(model, dtype)
         if attempt and attempt.plan.complete and not attempt.plan.unpenalised:
@@ -116,7 +118,7 @@ class Fitter(Runner):
     def _out_of_depth(self, state: State, models: Callable[[], list[Model]]) -> bool:
         """Whether to give up on this precision or plan, for the sake of a stronger one."""
         # The first preconditioner of a cold start is not reusable in any precision.
-        blind = not self._read(self._preconditioner.reusable)[0]
+        blind = not self._read(self._built.reusable)[0]
         blind &= self._read(state.rebuilds).max() > 1 and self._dtype == np.float32
         n_iter = self._read(state.n_iter).max()
         if n_iter > _PATIENCE:
@@ -125,17 +127,17 @@ class Fitter(Runner):
                 return True
         if not (blind or n_iter > _PATIENCE) or not self._stronger():
             return False
-        hard = self._placed.allotment(self._dtype).plan(self._lanes, hard=True)
-        worth = 3 * hard.form.refresh_cost / self._plan.form.step_cost
+        hard = self._data.budget(self._dtype).plan(self._lanes, hard=True)
+        worth = _HARD_BUILDS * hard.form.build_cost / self._plan.form.step_cost
         affordable = _PATIENCE + 2 * self._plan.light_steps + worth
         return bool(blind or (hard != self._plan and n_iter > affordable))
 
     def _stronger(self) -> tuple[int, type, Plan] | None:
         """The main loop's next level, precision and plan, if one is left and fits."""
-        first = self._placed.first_dtype
+        first = self._data.first_dtype
         for level, dtype in (1, np.float64), (2, self._dtype):
             with suppress(TooLarge):
-                plan = self._placed.allotment(dtype).plan(self._lanes, hard=level == 2)
+                plan = self._data.budget(dtype).plan(self._lanes, hard=level == 2)
                 if level > self._level and (dtype != first if level == 1 else plan != self._plan):
                     return level, dtype, plan
         return None

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import jax
 
-from jsoftmax._runtime import kept
+from jsoftmax._runtime import program_cache
 from jsoftmax._validation.fork import refuse_if_forked
 
 
@@ -18,5 +18,5 @@ def job() -> Iterator[None]:
     A mesh that the caller has made current is set aside: JAX would refuse to work on another.
     """
     refuse_if_forked()
-    with kept.holding(), jax.set_mesh(None):
+    with program_cache.holding(), jax.set_mesh(None):
         yield

@@ -13,10 +13,10 @@ from jsoftmax._model.status import Status
 from jsoftmax._runtime import programs
 from jsoftmax._runtime.devices import Devices
 from jsoftmax._runtime.memory.budget import MemoryBudget
-from jsoftmax._solver.planning.plan import MOST_NEWTON_PARAMETERS, NewtonPlan, newton_plan
+from jsoftmax._solver.newton.loop import PROOF_TURNS
+from jsoftmax._solver.planning.newton_plan import MOST_NEWTON_PARAMETERS, NewtonPlan, newton_plan
 from jsoftmax._solver.state import MOST_STEPS, Limits
 
-_TREE_TURNS = 2
 _UNDECIDED = (
     "no optimum was shown to exist, and some classes may be separable; use a small positive lam"
 )
@@ -29,11 +29,11 @@ class Attempt(NamedTuple):
     reason: str | None = None  # why it proves nothing, if it does not
 
     @classmethod
-    def on(cls, model: Model, factors: np.ndarray, allotment: MemoryBudget) -> Attempt | None:
+    def on(cls, model: Model, factors: np.ndarray, budget: MemoryBudget) -> Attempt | None:
         free = factors * model.lam == 0
         unpenalised = int(free.sum())
         support = int(((model.coef != 0) | free).sum(axis=1).max()) if model.l1_ratio else None
-        plan = newton_plan(allotment.shape, unpenalised, support, allotment.newton_allowance)
+        plan = newton_plan(budget.shape, unpenalised, support, budget.newton_allowance)
         if not (plan and plan.tree):
             return plan and cls(plan)
         if plan.columns > unpenalised:
@@ -56,7 +56,7 @@ class Attempt(NamedTuple):
         report: Callable[[Model], None],
     ) -> Model:
         """The model after at most `turns` turns, in calls of about this much `work`."""
-        turns = _TREE_TURNS if self.plan.tree else turns
+        turns = PROOF_TURNS if self.plan.tree else turns
         most = int(np.clip(work / self.plan.cost, 1, min(turns, MOST_STEPS)))
         start = devices.share((limits.tol.dtype.type(model.lam), stacked(model)))
         state, values = programs.start_newton(devices, self.plan, problem, *start), np.empty(0)

@@ -9,8 +9,8 @@ import numpy as np
 from jsoftmax._validation.arrays import SMALL_ELEMENTS
 from jsoftmax.io._memory import aligned_empty
 
-_BUCKETS = 256, 512, 1024, 1536, 2304, 3456
-_CHEAP_WORK = 2**26
+_BUCKETS = 256, 512, 1024, 1536, 2304, 3456  # each adds under a millisecond to an iteration,
+_CHEAP_WORK, _CHEAP_WIDTH = 2**26, 2048  # up to this n·d·K, and this d
 
 
 def padded_rows(n: int, d: int, n_classes: int) -> int:
@@ -18,7 +18,7 @@ def padded_rows(n: int, d: int, n_classes: int) -> int:
     if n * d > SMALL_ELEMENTS:
         return n
     bucket = next((rows for rows in _BUCKETS if rows >= n), 0)
-    if bucket and bucket * d * n_classes <= _CHEAP_WORK and d <= 2048:
+    if bucket and bucket * d * n_classes <= _CHEAP_WORK and d <= _CHEAP_WIDTH:
         return bucket
     step = max(8, (1 << (n - 1).bit_length()) // 16)
     return -(-n // step) * step

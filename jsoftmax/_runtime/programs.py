@@ -13,26 +13,27 @@ from jsoftmax._objective.design import Matrix
 from jsoftmax._objective.objective import Objective
 from jsoftmax._runtime.compiler import compiled
 from jsoftmax._solver import loop
-from jsoftmax._solver import problem as problems
+from jsoftmax._solver import prepare as preparation
 from jsoftmax._solver.certificate import slopes
 from jsoftmax._solver.certificate.slopes import Slopes
 from jsoftmax._solver.newton import loop as newton
-from jsoftmax._solver.planning.plan import NewtonPlan, Plan
-from jsoftmax._solver.preconditioners.curvature import Preconditioner
+from jsoftmax._solver.planning.newton_plan import NewtonPlan
+from jsoftmax._solver.planning.plan import Plan
 from jsoftmax._solver.problem import Coordinates, Problem, Terms
-from jsoftmax._solver.state import Limits, State, cold_theta, each_lane, new_state
+from jsoftmax._solver.rebuilding import Built
+from jsoftmax._solver.state import Limits, State, cold_theta, each_lane
 
 jax.tree_util.register_static(Metric)
 
 
 @compiled
-def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates, Preconditioner]:
+def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates, Built]:
     """The problem, its coordinates and a blank preconditioner.
 
     A compiled function returns copies, so `X` is left out, for the caller to put back.
     """
-    problem, coordinates = problems.prepare(plan, X, terms)
-    blank = Preconditioner.blank(plan, problem)
+    problem, coordinates = preparation.prepare(plan, X, terms)
+    blank = Built.blank(plan, problem)
     return problem if plan.in_span else problem.with_design(X=None), coordinates, blank
 
 
@@ -41,7 +42,7 @@ def start(plan: Plan, problem: Problem, coordinates: Coordinates, lam: Array, in
     """Begin at `init`, which is in float64 and the original units. NaN stands for a cold start."""
     theta = each_lane(coordinates.from_original, lam)(init).astype(lam.dtype)
     theta = jnp.where(jnp.isfinite(theta).all(), theta, cold_theta(problem))
-    return new_state(plan, problem, lam, theta)
+    return loop.start(plan, problem, lam, theta)
 
 
 @partial(compiled, donated=(2, 3))
@@ -50,14 +51,14 @@ def advance(
     problem: Problem,
     coordinates: Coordinates,
     state: State,
-    pre: Preconditioner,
+    built: Built,
     limits: Limits,
     most: Array,
-) -> tuple[State, Preconditioner, Array]:
+) -> tuple[State, Built, Array]:
     """`loop.advance`, with the parameters in the original units, worked out in float64."""
-    state, pre = loop.advance(plan, problem, limits, state, pre, most)
+    state, built = loop.advance(plan, problem, limits, state, built, most)
     theta = each_lane(coordinates.to_original, state.lam)(state.point.theta.astype(jnp.float64))
-    return state, pre, theta
+    return state, built, theta
 
 
 @compiled
@@ -84,7 +85,7 @@ def objective_range(
 
 
 @compiled
-def pulls(
+def entry_lams(
     plan: Plan, problem: Problem, coordinates: Coordinates, theta: Array, distance: Array
 ) -> Array:
     """The size of the loss's gradient along each feature, over the weight of its penalty.
@@ -94,7 +95,7 @@ def pulls(
     theta = coordinates.from_original(theta).astype(problem.variance.dtype)
     at, penalty = Slopes.at(problem, jnp.zeros((), theta.dtype), theta), problem.objective.penalty
     most = abs(at.slope) + at.error + (distance + at.misplaced) * jnp.sqrt(at.squares)
-    return jnp.where(penalty.l1 > 0, penalty.sizes(most).max(axis=0) / penalty.l1, 0)[:-1]
+    return jnp.where(penalty.l1 > 0, penalty.norms(most).max(axis=0) / penalty.l1, 0)[:-1]
 
 
 @compiled

@@ -15,17 +15,15 @@ from jsoftmax._model.model import Model, stacked
 from jsoftmax._model.status import Status
 from jsoftmax._runtime import programs
 from jsoftmax._runtime.device_data import DeviceData
-from jsoftmax._runtime.training_set import TrainingSet
 from jsoftmax._solver.planning.plan import Plan
-from jsoftmax._solver.problem import Terms
 from jsoftmax._solver.state import FINISHED, MOST_STEPS, Limits, State, next_phase
 from jsoftmax._solver.steps import lbfgs
 from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
-from jsoftmax._validation.settings import Settings
 
-# About a second, after which Ctrl-C is seen and a checkpoint is written. Each call maps its working
-# memory anew, so large problems take three times as long a stretch.
+# About a second, after which Ctrl-C is seen and a checkpoint is written.
 WORK_PER_CALL = {"cpu": 3e11, "gpu": 2e13, "tensor": 1e14}
+_LONG_STRETCH = 3  # times that for a large problem, since each call maps its working memory anew
+_MOST_ITERATIONS = 2**30  # well within an int32
 
 
 class Progress(NamedTuple):
@@ -47,39 +45,35 @@ def trivial_gap(objective: Any) -> Any:
 class Runner:
     """Keeps the prepared problem and the latest preconditioner from one wave to the next."""
 
-    def __init__(
-        self,
-        data: TrainingSet,
-        settings: Settings,
-        placed: DeviceData,
-        weights: np.ndarray,
-        lanes: int,
-    ) -> None:
-        self._data, self._settings, self._placed, self._weights = data, settings, placed, weights
-        self._devices, self._lanes = placed.devices, lanes
-        self._prepare(placed.first_dtype, placed.allotment(placed.first_dtype).plan(lanes))
+    def __init__(self, data: DeviceData, weights: np.ndarray, lanes: int, tol: float = 0) -> None:
+        """`tol` may loosen that of the settings."""
+        self._data, self._weights, self._lanes = data, weights, lanes
+        self._devices, self._tol = data.devices, max(tol, data.settings.tol)
+        self._prepare(data.first_dtype, data.budget(data.first_dtype).plan(lanes))
 
     @property
     def nbytes(self) -> int:
         """The memory that this holds on a device between waves, apart from `X`."""
-        held = self._coordinates, self._preconditioner, self._problem.with_design(X=None)
+        held = self._coordinates, self._built, self._problem.with_design(X=None)
         return sum(array.nbytes for array in jax.tree.leaves(held)) // self._devices.count
 
-    def pulls(self, theta: np.ndarray, distance: float) -> np.ndarray:
+    def entry_lams(self, theta: np.ndarray, distance: float) -> np.ndarray:
         """For each penalised feature that `theta` leaves out, the λ at which it may come in."""
-        found = self._call(programs.pulls, theta, self._dtype(distance))
+        found = self._call(programs.entry_lams, theta, self._dtype(distance))
         return self._devices.fetch(found).astype(np.float64)
 
     def objective_range(self, theta: np.ndarray, lam: float) -> np.ndarray:
         """Two numbers that enclose the objective at `theta`."""
         if self._dtype != np.float64 or self._plan.in_span:
-            self._prepare(np.float64, self._placed.allotment(np.float64).plan(1, span=False))
+            self._prepare(np.float64, self._data.budget(np.float64).plan(1, span=False))
         return self._devices.fetch(self._call(programs.objective_range, theta, np.float64(lam)))
 
     def row_facts(self, metric: Metric, model: Model, absent: np.ndarray) -> np.ndarray:
         """`metric.facts` of all this process's rows, with or without weight."""
         facts = self._call(programs.row_facts, metric, stacked(model), absent)
-        return np.concatenate(self._devices.parts(facts), axis=-1)[..., : len(self._data.codes)]
+        return np.concatenate(self._devices.parts(facts), axis=-1)[
+            ..., : len(self._data.rows.codes)
+        ]
 
     def _call(self, program: Callable[..., Any], *values: Any, held: tuple[Any, ...] = ()) -> Any:
         """Run a program on the problem, on what the devices hold, and on values of the host."""
@@ -87,30 +81,25 @@ class Runner:
         return program(self._devices, self._plan, *held, *self._devices.share(values))
 
     def _cold(self, lanes: int) -> np.ndarray:
-        shape = self._placed.shape
+        shape = self._data.shape
         return np.full((lanes, shape.n_classes, shape.d + 1), np.nan)
 
     def _prepare(self, dtype: type, plan: Plan) -> None:
-        data, settings, placed = self._data, self._settings, self._placed
         self._dtype, self._plan = dtype, plan
         self._problem: Any = None  # these two go first, so that there are never two of either
-        self._preconditioner: Any = None
-        y = placed.by_row(*((data.codes, np.int32) if data.soft is None else (data.soft, dtype)))
-        offset = None if data.offset is None else placed.by_row(data.offset, dtype)
-        flags = np.bool_(settings.fit_intercept), np.bool_(settings.standardize)
-        shared: Any = *flags, dtype(settings.l1_ratio), data.penalty_factor.astype(dtype)
-        terms = Terms(y, placed.by_row(self._weights, dtype), offset, *self._devices.share(shared))
-        X = placed.matrix(dtype)
-        load = lbfgs.load if plan.penalty == "l2" and "jaxopt" not in sys.modules else None
-        problem, self._coordinates, self._preconditioner = programs.prepare(
+        self._built: Any = None
+        X, terms = self._data.matrix(dtype), self._data.terms(self._weights, dtype)
+        load = lbfgs.load if plan.penalty.smooth and "jaxopt" not in sys.modules else None
+        problem, self._coordinates, self._built = programs.prepare(
             self._devices, plan, X, terms, meanwhile=load
         )
         self._problem = problem if plan.in_span else problem.with_design(X=X)
-        if not data.scanned and not np.isfinite(self._devices.fetch(problem.mean_square)).all():
-            data.check_features()
+        rows = self._data.rows
+        if not rows.scanned and not np.isfinite(self._devices.fetch(problem.mean_square)).all():
+            rows.check_features()
 
     def _limits(self, left: int) -> Limits:
-        numbers: Any = self._dtype(self._settings.tol), np.int32(min(left, 2**30))
+        numbers: Any = self._dtype(self._tol), np.int32(min(left, _MOST_ITERATIONS))
         return Limits(*numbers)
 
     def _run(
@@ -126,15 +115,15 @@ class Runner:
         plan, lanes = self._plan, len(lams)
         values = [list(history) for history in histories] or [[] for _ in lams]
         limits = self._limits(max_iter - max(map(len, values)))
-        work = WORK_PER_CALL[self._placed.shape.processor] * (3 if plan.watch else 1)
+        work = WORK_PER_CALL[self._data.shape.processor] * (_LONG_STRETCH if plan.watch else 1)
         most = np.int32(np.clip(work / (plan.form.step_cost * lanes), 2, MOST_STEPS))
         lane = slice(None) if lanes > 1 else 0  # a single λ needs no vmap
         state = self._call(programs.start, lams.astype(self._dtype)[lane], init[lane])
 
         seen = np.zeros(lanes, int)
         while True:
-            state, self._preconditioner, theta = self._call(
-                programs.advance, limits, most, held=(state, self._preconditioner)
+            state, self._built, theta = self._call(
+                programs.advance, limits, most, held=(state, self._built)
             )
             models = partial(self._models, lams, state, theta, values)
             n_iter, ring = self._read(state.n_iter), self._read(state.values).reshape(lanes, -1)
@@ -143,7 +132,7 @@ class Runner:
             seen = n_iter
             if next_phase(self._read(state.status)) == FINISHED or give_up(state, models):
                 return models()
-            gap = float(self._read(state.forecast).max())
+            gap = float(self._read(state.outlook.forecast).max())
             report(Progress(max(map(len, values)), gap, models))
 
     def _read(self, array: jax.Array) -> np.ndarray:
@@ -161,16 +150,16 @@ class Runner:
             Model(
                 coef=theta[i, :, :-1].copy(),
                 intercept=theta[i, :, -1].copy(),
-                classes=self._data.classes,
+                classes=self._data.rows.classes,
                 lam=float(lam),
-                l1_ratio=float(self._settings.l1_ratio),
-                group=bool(self._settings.group),
+                l1_ratio=float(self._data.settings.l1_ratio),
+                group=bool(self._data.settings.group),
                 status=Status(status[i]) if status[i] >= 0 else Status.PRECISION,
                 n_iter=len(values[i]),
                 objective=float(objective[i]),
                 gap=float(gaps[i]),
                 history=np.array(values[i]),
-                schema=self._data.schema,
+                schema=self._data.rows.schema,
             )
             for i, lam in enumerate(lams)
         ]

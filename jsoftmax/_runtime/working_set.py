@@ -1,4 +1,4 @@
-"""Fits a sparse model to a few of many features, and then checks that it needs no others."""
+"""A working set (Johnson and Guestrin 2015): fit a few features, and show that no others matter."""
 
 from __future__ import annotations
 
@@ -12,21 +12,19 @@ from jsoftmax._runtime.device_data import DeviceData
 from jsoftmax._runtime.fitter import Fitter
 from jsoftmax._runtime.memory.budget import TooLarge
 from jsoftmax._runtime.runner import Progress, Report, trivial_gap
-from jsoftmax._runtime.training_set import TrainingSet
 from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
-from jsoftmax._validation.settings import Settings
 from jsoftmax.io import Schema
 
-_LEAST_FEATURES = 256
-_ROUGH_TOL = 0.1  # while features are still coming in
+_LEAST_FEATURES = 256  # fewer are no quicker to fit
+_WIDE = 4 * _LEAST_FEATURES  # from here on, copying some columns is worth it
+_ROOM = 1.2  # for new features, over those that are in
+_ROUGH_TOL, _FEW_MISSING = 0.1, 1 / 16  # while more than this share of the set is still coming in
 
 
-def make_fitter(
-    data: TrainingSet, settings: Settings, placed: DeviceData, weights: np.ndarray, lanes: int = 1
-) -> Fitter:
+def make_fitter(data: DeviceData, weights: np.ndarray, lanes: int = 1) -> Fitter:
     """The fitter that suits this shape and penalty."""
-    wide = settings.l1_ratio and placed.shape.d > 4 * _LEAST_FEATURES
-    return (WorkingSetFitter if wide else Fitter)(data, settings, placed, weights, lanes)
+    wide = not data.shape.penalty.smooth and data.shape.d > _WIDE
+    return (WorkingSetFitter if wide else Fitter)(data, weights, lanes)
 
 
 class WorkingSetFitter(Fitter):
@@ -37,7 +35,7 @@ class WorkingSetFitter(Fitter):
         self, lams: np.ndarray, init: np.ndarray | None, report: Report, max_iter: int | None = None
     ) -> list[Model]:
         theta = np.nan_to_num(self._cold(len(lams)) if init is None else init)
-        left, d = max_iter or self._settings.max_iter, self._placed.shape.d
+        left, d = max_iter or self._data.settings.max_iter, self._data.shape.d
         histories, size, tol = [np.empty(0)] * len(lams), _LEAST_FEATURES, _ROUGH_TOL
         urgency = self._urgency(lams, theta, np.zeros(len(lams)))
 
@@ -45,7 +43,7 @@ class WorkingSetFitter(Fitter):
             coef = np.zeros((len(lams), *theta[0, :, :-1].shape))
             coef[:, :, chosen] = [model.coef for model in models]
             return [
-                replace(continued(m, histories[i]), coef=coef[i], schema=self._data.schema)
+                replace(continued(m, histories[i]), coef=coef[i], schema=self._data.rows.schema)
                 for i, m in enumerate(models)
             ]
 
@@ -53,7 +51,7 @@ class WorkingSetFitter(Fitter):
             report(progress._replace(models=lambda: widened(progress.models())))
 
         while True:
-            while size < 1.2 * np.isinf(urgency).sum():
+            while size < _ROOM * np.isinf(urgency).sum():
                 size *= 2
             chosen = np.sort(np.argsort(-urgency)[:size])
             fitter = self._narrow_fitter(chosen, tol) if 2 * size < d else None
@@ -70,7 +68,7 @@ class WorkingSetFitter(Fitter):
             if all(model.status == Status.SEPARABLE for model in models):
                 return models
             # The proof of the narrow fit holds for all features, if its dual point respects theirs.
-            final = tol <= self._settings.tol or left <= 0
+            final = tol <= self._tol or left <= 0
             excess = [(m.gap or 0) * max(m.objective, OBJECTIVE_FLOOR) * final for m in models]
             urgency = self._urgency(lams, theta, np.sqrt(excess))
             missing = (np.delete(urgency, chosen) > 1).sum()
@@ -78,38 +76,41 @@ class WorkingSetFitter(Fitter):
                 return [_unfinished(model) for model in models]
             if not missing and final:
                 return [
-                    _unfinished(m) if (m.gap or 0) > self._settings.tol and m.converged else m
+                    _unfinished(m) if (m.gap or 0) > self._tol and m.converged else m
                     for m in models
                 ]
             while final and size <= (urgency > 1).sum() < 4 * size:
                 size *= 2
             size *= 2 if final and not any(model.n_iter for model in found) else 1
-            tol = tol if missing > size / 16 else 0
+            tol = tol if missing > _FEW_MISSING * size else 0
 
     def _urgency(self, lams: np.ndarray, theta: np.ndarray, distances: np.ndarray) -> np.ndarray:
         """Above one for a feature that should come in; infinite if it is in, or unpenalised."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            pulls = np.fmax.reduce(
-                [self.pulls(*at) / lam for lam, *at in zip(lams, theta, distances, strict=True)]
+            ratios = np.fmax.reduce(
+                [
+                    self.entry_lams(*at) / lam
+                    for lam, *at in zip(lams, theta, distances, strict=True)
+                ]
             )
-        kept = theta[:, :, :-1].any(axis=(0, 1)) | (self._data.penalty_factor == 0)
-        return np.where(kept, np.inf, np.nan_to_num(pulls))
+        kept = theta[:, :, :-1].any(axis=(0, 1)) | (self._data.rows.penalty_factor == 0)
+        return np.where(kept, np.inf, np.nan_to_num(ratios))
 
     def _narrow_fitter(self, chosen: np.ndarray, tol: float) -> Fitter | None:
         """For a copy of these columns, if that and its fit have room."""
-        data, placed = self._data, self._placed
-        copy = 8 * placed.shape.n * len(chosen) * (placed.shape.stored is None)
-        if (spare := int(placed.spare(self._lanes) - copy)) < 1:
+        data, shape = self._data.rows, self._data.shape
+        copy = 8 * shape.n * len(chosen) * (shape.stored is None)
+        if (spare := int(self._data.spare(self._lanes) - copy)) < 1:
             return None
-        settings = replace(self._settings, memory=spare)
+        settings = replace(self._data.settings, memory=spare)
         names = data.schema.feature_names
         schema = Schema(len(chosen), tuple(names[j] if names else str(j) for j in chosen))
         factors = data.penalty_factor[chosen]
         data = replace(data, X=data.X[:, chosen], penalty_factor=factors, schema=schema)
         try:
-            narrow = DeviceData(data, settings, placed.lams)
-            settings = replace(settings, tol=max(tol, settings.tol))
-            return Fitter(data, settings, narrow, self._weights, self._lanes)
+            return Fitter(
+                DeviceData(data, settings, self._data.lams), self._weights, self._lanes, tol
+            )
         except TooLarge:
             return None
 

@@ -77,9 +77,7 @@ class Search:
         filled = np.pad(lams, (0, self.lanes - len(lams)), mode="edge")
         records = [Record([], []) for _ in lams]
         for path in self._paths:
-            fitter = path.fitter or make_fitter(
-                self.data, self.settings, self.placed, self._weights(path.fold), self.lanes
-            )
+            fitter = path.fitter or make_fitter(self.placed, self._weights(path.fold), self.lanes)
             init = (
                 np.stack([warm_start(path.models, lam) for lam in filled]) if path.models else None
             )

@@ -10,10 +10,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from jsoftmax._objective.design import matmul
+from jsoftmax._objective.kernels import matmul
 
-_PANEL = 31
-_MOST_FOR_PANELS = 256
+_PANEL = 31  # OpenBLAS threads from 32 columns on
+_MOST_FOR_PANELS = 256  # beyond, halving wastes fewer products
+_JITTER_GROWTH = 16  # from one attempt to the next
+_TWIN_WEIGHT = 20  # of the worst single column, so that it alone can count as a lost direction
 
 
 def whiten(matrix: Float[Array, "m m"]) -> tuple[Float[Array, "m m"], Float[Array, ""]]:
@@ -26,11 +28,11 @@ def whiten(matrix: Float[Array, "m m"]) -> tuple[Float[Array, "m m"], Float[Arra
     identity = jnp.eye(len(matrix), dtype=bool)
 
     def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        jitter = 16 * carry[2]
+        jitter = _JITTER_GROWTH * carry[2]
         factor = _inverse_cholesky(jnp.where(identity, diagonal * (1 + jitter), matrix))
         # The sum counts directions. The maximum finds twin columns that rounding has parted.
         shares = jitter * diagonal * (factor**2).sum(axis=0)
-        return factor, shares.sum() + 20 * shares.max(), jitter
+        return factor, shares.sum() + _TWIN_WEIGHT * shares.max(), jitter
 
     nan, eps = jnp.array([jnp.nan, jnp.finfo(matrix.dtype).eps], matrix.dtype)
     factor, lost, _ = lax.while_loop(

@@ -14,14 +14,18 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jsoftmax._objective.design import Dense
-from jsoftmax._objective.objective import Objective
+from jsoftmax._objective.objective import Objective, Point
 from jsoftmax._solver.planning.plan import make_plan
 from jsoftmax._solver.planning.shape import Shape
-from jsoftmax._solver.preconditioners.curvature import Preconditioner
-from jsoftmax._solver.problem import Terms, prepare
-from jsoftmax._solver.steps.line_search import Point
+from jsoftmax._solver.prepare import prepare
+from jsoftmax._solver.problem import Terms
+from jsoftmax._solver.rebuilding import Built
 
 _MOST_ITERATIONS = 2000
+_ACCURACY = (
+    0.6  # the power of the precision to solve to: a little beyond the optimum's own accuracy
+)
+_AS_IF_REBUILT = 4  # times, for a sample of twice the usual size
 
 
 def optimum_tangent(
@@ -54,25 +58,25 @@ def optimum_tangent(
         objective = Objective(
             design._replace(X=X), terms.y, terms.weights, moved_penalty, terms.offset
         )
-        return Point(theta, *objective.evaluate(theta, lam))
+        return objective.evaluate(theta, lam, keep=True)
 
     moving = {name: inputs[name] for name in tangents}
     point, change = jax.jvp(lambda moved: evaluate(theta, moved), [moving], [tangents])
     _, hessian = jax.linearize(lambda theta: evaluate(theta, {}).gradient, theta)
 
-    blank = Preconditioner.blank(plan, problem)
+    blank = Built.blank(plan, problem)
     matrix = blank.rebuilt(
-        plan, problem, lax.stop_gradient(point), lam, jnp.int32(4), jnp.bool_(False)
+        plan, problem, lax.stop_gradient(point), lam, jnp.int32(_AS_IF_REBUILT), jnp.bool_(False)
     ).matrix
-    tol = float(jnp.finfo(lam.dtype).eps) ** 0.6
+    tol = float(jnp.finfo(lam.dtype).eps) ** _ACCURACY
 
     def invert(product: Callable[[Array], Array], vector: Array) -> Array:
         return jax.scipy.sparse.linalg.cg(product, vector, tol=tol, maxiter=_MOST_ITERATIONS)[0]
 
     u = lax.custom_linear_solve(
-        lambda u: matrix.pull(hessian(matrix.push(u))),
-        matrix.pull(-change.gradient),
+        lambda u: matrix.rmatvec(hessian(matrix.matvec(u))),
+        matrix.rmatvec(-change.gradient),
         invert,
         symmetric=True,
     )
-    return design.to_original(matrix.push(u)), change.value
+    return design.to_original(matrix.matvec(u)), change.value

@@ -2,7 +2,7 @@
 
 A fit passes through three phases until it ends with a `Status`:
 
-    STALE ──refresh──▶ DESCENDING ──step──▶ UNPROVEN ──proof──▶ CONVERGED
+    STALE ──rebuild──▶ DESCENDING ──step──▶ UNPROVEN ──check──▶ CONVERGED
       ▲                  ▲    │                │
       └──────────────────┴────┴────────────────┘
 
@@ -11,100 +11,127 @@ No `cond` that depends on the lane sees `X`: under `vmap` it would be copied for
 
 from __future__ import annotations
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jsoftmax._solver.control import select
-from jsoftmax._solver.iteration import iterate, judge
+from jsoftmax._model.status import Status
+from jsoftmax._objective.objective import Point
+from jsoftmax._solver import convergence, rebuilding
+from jsoftmax._solver.control import first_status, select
 from jsoftmax._solver.planning.plan import Plan
-from jsoftmax._solver.preconditioners.curvature import Preconditioner
 from jsoftmax._solver.problem import Problem
+from jsoftmax._solver.rebuilding import Built
 from jsoftmax._solver.state import (
     DESCENDING,
     FINISHED,
+    MOST_STEPS,
     STALE,
     UNPROVEN,
     Limits,
     State,
     each_lane,
-    method,
     next_phase,
 )
-from jsoftmax._solver.steps.line_search import Point
+from jsoftmax._solver.steps import step_for
 
-Carry = tuple[State, Preconditioner, Array]
+Carry = tuple[State, Built, Array]
+
+
+def start(plan: Plan, problem: Problem, lam: Array, theta: Array) -> State:
+    """A fit that begins at `theta`, in the solver's coordinates. Its first step evaluates it."""
+
+    def one(lam: Array, theta: Array) -> State:
+        shape = plan.n_classes, len(problem.leverage)
+        residual = None if plan.watch else jnp.zeros(shape, theta.dtype)
+        zero, inf = jnp.int32(0), jnp.full_like(lam, jnp.inf)
+        matrix = plan.preconditioner.blank(plan.n_classes, theta.shape[1], theta.dtype)
+        memory = jax.eval_shape(step_for(plan.penalty).init, matrix, theta)
+        overflows = ~jnp.isfinite(problem.mean_square.sum())
+        return State(
+            lam=lam,
+            point=Point(theta, inf, jnp.zeros_like(theta), residual),
+            memory=jax.tree.map(jnp.zeros_like, memory)._replace(gamma=jnp.ones_like(lam)),
+            status=first_status({Status.INVALID: overflows}, DESCENDING),
+            gap=inf,
+            outlook=convergence.first_outlook(plan, problem, lam),
+            values=jnp.zeros(MOST_STEPS, theta.dtype),
+            n_iter=zero,
+            age=zero,
+            first_decrease=inf,
+            rebuilds=zero,
+        )
+
+    return each_lane(one, lam)(lam, theta)
 
 
 def advance(
-    plan: Plan, problem: Problem, limits: Limits, state: State, pre: Preconditioner, most: Array
-) -> tuple[State, Preconditioner]:
+    plan: Plan, problem: Problem, limits: Limits, state: State, built: Built, most: Array
+) -> tuple[State, Built]:
     """Run until all lanes have ended, or for `most` steps."""
+    lanes = state.lam.size
+
+    def step(built: Built, state: State) -> State:
+        new = _step(plan, problem, limits, built, lanes, state)
+        return new if lanes == 1 else select(state.status == DESCENDING, new, state)
+
+    def check(built: Built, state: State) -> State:
+        return select(
+            state.status < 0, convergence.check(plan, problem, limits, built, state), state
+        )
 
     def cycle(carry: Carry) -> Carry:
-        state, pre, left = carry
-        state, pre = lax.while_loop(
+        state, built, left = carry
+        state, built = lax.while_loop(
             lambda carry: next_phase(carry[0].status) == STALE,
-            lambda carry: _refresh(plan, problem, *carry),
-            (state, pre),
+            lambda carry: rebuilding.rebuild(plan, problem, *carry),
+            (state, built),
         )
-        left, state = _descend(plan, problem, limits, state, pre, left)
-        state = lax.while_loop(lambda state: next_phase(state.status) == UNPROVEN, prove, state)
-        return state, pre, left
-
-    def prove(state: State) -> State:
-        def one(state: State) -> State:
-            return select(state.status < 0, judge(plan, problem, limits, pre, state), state)
-
-        return each_lane(one, state.lam)(state)
+        left, state = lax.while_loop(
+            lambda carry: (carry[0] > 0) & (next_phase(carry[1].status) == DESCENDING),
+            lambda carry: (carry[0] - 1, each_lane(partial(step, built), state.lam)(carry[1])),
+            (left, state),
+        )
+        state = lax.while_loop(
+            lambda state: next_phase(state.status) == UNPROVEN,
+            each_lane(partial(check, built), state.lam),
+            state,
+        )
+        return state, built, left
 
     def running(carry: Carry) -> Array:
         return (next_phase(carry[0].status) != FINISHED) & (carry[2] > 0)
 
-    return lax.while_loop(running, cycle, (state, pre, most))[:2]
+    return lax.while_loop(running, cycle, (state, built, most))[:2]
 
 
-def _refresh(
-    plan: Plan, problem: Problem, state: State, old: Preconditioner
-) -> tuple[State, Preconditioner]:
-    """Rebuild the preconditioner, at the middle one of the lanes that need it."""
-    # Steps far shorter than the last preconditioner foresaw mean that its sample missed something.
-    missed = (state.memory.gamma < 0.02) | state.stuck
-    rebuilds = jnp.where(missed, state.rebuilds + 3, state.rebuilds)
-    going = (state.status == STALE) | (state.status == DESCENDING)
-    lam, point = state.lam, state.point
-    if lam.ndim:
-        rank = jnp.cumsum(going)
-        lane = jnp.argmax(2 * rank > rank[-1])
-        lam, point = jax.tree.map(lambda lanes: lanes[lane], (lam, point))
-    easy = ((state.n_iter < 2 * plan.light_steps) & ~state.stuck).all()
-    new = old.rebuilt(plan, problem, point, lam, rebuilds.max(), easy)
-    empty = each_lane(lambda gradient: method(plan).empty_memory(new.matrix, gradient), state.lam)
+def _step(
+    plan: Plan, problem: Problem, limits: Limits, built: Built, lanes: int, state: State
+) -> State:
+    """Take a step, usually with one pass over `X`, and ask which phase comes next."""
+    objective = problem.with_design(layout=plan.layout).objective
+    at = partial(objective.evaluate, lam=state.lam, keep=not plan.watch)
+    moving = jnp.isfinite(state.point.value)
+    memory, point, decrease, guess = step_for(plan.penalty).step(
+        at, objective.penalty, state.lam, built.matrix, state.memory, state.point, moving
+    )
+    n_iter, age = state.n_iter + moving, state.age + moving
     state = state._replace(
-        memory=empty(state.point.gradient),
-        status=jnp.where(going, DESCENDING, state.status),
-        age=jnp.zeros_like(state.age),
-        rebuilds=jnp.where(new.is_light, 0, rebuilds + 1),
+        point=point,
+        memory=memory._replace(gamma=jnp.where(moving, memory.gamma, state.memory.gamma)),
+        values=state.values.at[(n_iter - 1) % MOST_STEPS].set(point.value),
+        n_iter=n_iter,
+        age=age,
+        first_decrease=jnp.where(age == 1, decrease, state.first_decrease),
     )
-    return state, new
-
-
-def _descend(
-    plan: Plan, problem: Problem, limits: Limits, state: State, pre: Preconditioner, left: Array
-) -> tuple[Array, State]:
-    """Use up steps while a lane is descending and none needs a refresh."""
-    objective, lanes = problem.with_design(layout=plan.layout).objective, state.lam.size
-
-    def one(state: State) -> State:
-        def at(theta: Array) -> Point:
-            value, gradient, error = objective.evaluate(theta, state.lam)
-            return Point(theta, value, gradient, None if plan.watch else error)
-
-        new = iterate(plan, problem, limits, pre, lanes, at, state)
-        return new if lanes == 1 else select(state.status == DESCENDING, new, state)
-
-    return lax.while_loop(
-        lambda carry: (carry[0] > 0) & (next_phase(carry[1].status) == DESCENDING),
-        lambda carry: (carry[0] - 1, each_lane(one, state.lam)(carry[1])),
-        (left, state),
-    )
+    state = state._replace(outlook=convergence.after_step(problem, state, decrease, guess, moving))
+    to_go = convergence.targets_to_go(limits, state.outlook)
+    stale = rebuilding.is_stale(plan, problem, built, lanes, state, decrease, to_go)
+    verdicts = {
+        Status.INVALID: ~moving & ~jnp.isfinite(point.value),
+        UNPROVEN: convergence.is_worth_checking(limits, state),
+        STALE: jnp.where(moving, stale, ~built.reusable),
+    }
+    return state._replace(status=first_status(verdicts, DESCENDING))

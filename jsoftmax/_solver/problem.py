@@ -1,4 +1,4 @@
-"""A data set made ready for the solver: centred, scaled, measured, and reduced if it is wide."""
+"""What the solver knows of a data set."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
-from jsoftmax._objective.design import Design, Matrix, matmul
+from jsoftmax._objective.design import Design
+from jsoftmax._objective.kernels import matmul
 from jsoftmax._objective.objective import Objective
-from jsoftmax._objective.penalties import Penalty
-from jsoftmax._solver.planning.plan import Plan
 
 # Curvature added along each unpenalised feature, as a share of its variance. It bounds the steps
 # of a class that has run out of rows to fit.
@@ -36,7 +35,7 @@ class Problem(NamedTuple):
     objective: Objective
     variance: Float[Array, " d+1"]  # of each feature; for the column of ones, its scale
     mean_square: Float[Array, " d+1"]
-    square_norms: Float[Array, " n"]  # of each row, by `Penalty.lightness`; see `prepare`
+    square_norms: Float[Array, " n"]  # of each row, by `Penalty.inverse_factors`; see `prepare`
     leverage: Float[Array, " n"]  # about 1 for most rows, and high for one with a rare feature
     shares: Float[Array, " K"]  # of each class in the weight
     distortion: Float[Array, ""]  # of the rows by their rotation, over their lengths
@@ -90,56 +89,3 @@ class Coordinates(NamedTuple):
 
     def _centre(self, theta: Array) -> Array:
         return theta - self.centred * theta.mean(axis=0)
-
-
-def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates]:
-    """Set up the problem.
-
-    If the plan says so, the n rows are rotated into their own span, which holds the optimum and
-    has n dimensions where `X` has d. Otherwise `X` is not copied.
-    """
-    weights, ones = terms.weights, jnp.ones_like(terms.factors, shape=len(terms.factors) + 1)
-    layout = plan.layout.exact()
-    mean, variance = Design(X, 0 * ones[1:], ones, layout).moments(weights)
-    shift = jnp.where(terms.fit_intercept, mean, 0)
-    scale = jnp.where(terms.standardize & (variance > 0), variance**-0.5, 1)
-    scale = jnp.where(terms.fit_intercept & (variance == 0), 0, scale)  # the intercept's work
-    intercept = jnp.full(1, terms.fit_intercept, weights.dtype)
-    design = Design(X, shift, jnp.concatenate([scale, intercept]), layout)
-    penalty = Penalty.of(terms.factors, terms.l1_ratio, plan.penalty)
-    coordinates = Coordinates(design._replace(X=None), penalty.centred(plan.n_classes), None)
-
-    distortion = jnp.zeros_like(ones[0])
-    if plan.in_span:
-        distortion += jnp.finfo(ones.dtype).eps * len(ones) ** 0.5
-        rows = design.rows(jnp.arange(len(weights)))[:, :-1]
-        span = jnp.linalg.qr(jnp.where(weights > 0, rows.T, 0))[0]
-        design = Design.plain(matmul(rows, span))
-        design = design._replace(scale=design.scale.at[-1:].set(intercept), layout=layout)
-        coordinates, penalty = coordinates._replace(span=span), Penalty.of(jnp.ones_like(weights))
-        mean, variance = design.moments(weights)
-
-    objective = Objective(design, terms.y, weights, penalty, terms.offset)
-    squares = design.scale[:-1] ** 2
-    varying = (variance > 0).sum(dtype=weights.dtype)
-    rarity = jnp.where(variance > 0, 1 / (variance * varying), 0)
-    off_centre = (mean - design.shift) ** 2 * squares
-    # Without an intercept, a row's square length is at most twice these two parts of it.
-    lightness = penalty.lightness[:-1]
-
-    def measure(block: Objective) -> tuple[Array, Array]:
-        shares = matmul(block.targets(plan.n_classes), block.weights)
-        return shares, block.design.X.square_times(jnp.stack([squares * lightness, rarity]), mean)
-
-    shares, norms = objective.fold(measure, squares=True)
-    norms = jnp.where(weights > 0, norms, 0)
-    problem = Problem(
-        objective,
-        variance=jnp.concatenate([variance * squares, intercept]),
-        mean_square=jnp.concatenate([variance * squares + off_centre, intercept]),
-        square_norms=norms[0] + (off_centre * lightness).sum(),
-        leverage=norms[1] + 0.1,
-        shares=shares,
-        distortion=distortion,
-    )
-    return problem, coordinates

@@ -9,18 +9,18 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jsoftmax._objective.design import matmul
-from jsoftmax._objective.objective import sum_classes
-from jsoftmax._solver.planning.plan import Plan
+from jsoftmax._objective.kernels import matmul, sum_classes
 from jsoftmax._solver.problem import DAMPING, Problem
 
-_CHUNK = 1024
+CHUNK = 1024  # rows written out at a time
+_CAPPINGS = 4  # rounds in which the chances above one are passed on to other rows
 _GOLDEN_32 = 2654435769  # 2³² over the golden ratio: its multiples spread evenly
+_LEAST_SHARE = 16  # rows of a device, however little curvature it has
 _FEW_ROWS = 1024  # taking them all is quicker than drawing some, and compiles faster
 
 
 class Sample(NamedTuple):
-    """A systematic sample without replacement: rows are laid end to end, each as long as its
+    """A systematic sample (Madow 1949): rows are laid end to end, each as long as its
     chance of being drawn, and those that cover a half-integer are drawn."""
 
     chance: Float[Array, " n"]
@@ -37,7 +37,7 @@ class Sample(NamedTuple):
             rest = jnp.where(certain, 0, importance).sum()
             return jnp.where(certain, 1, jnp.minimum(1, importance / (rest + tiny) * free))
 
-        chance = lax.fori_loop(0, 4, share_out, jnp.zeros_like(importance))
+        chance = lax.fori_loop(0, _CAPPINGS, share_out, jnp.zeros_like(importance))
         chance = jnp.where(size >= len(importance), importance > 0, chance)
         return cls(chance, jnp.cumsum(chance))
 
@@ -55,7 +55,7 @@ class Sample(NamedTuple):
 
     def gram(self, rows: Callable[[Array], Array], width: int, usual_size: int) -> Array:
         """An estimate of `RᵀR`, where `rows(index)` gives some rows of the matrix `R`."""
-        chunk = -(-usual_size // -(-usual_size // _CHUNK))
+        chunk = -(-usual_size // -(-usual_size // CHUNK))
 
         def add_chunk(i: Array, total: Array) -> Array:
             index, stands_for = self.draw(i * chunk, chunk)
@@ -66,21 +66,21 @@ class Sample(NamedTuple):
         return lax.fori_loop(0, chunks, add_chunk, jnp.zeros((width, width), self.ends.dtype))
 
 
-def sampled_gram(plan: Plan, problem: Problem, curvature: Float[Array, " n"], size: Array) -> Array:
-    """An estimate of `Σᵢ curvatureᵢ xᵢ xᵢᵀ` from `size` rows."""
+def sampled_gram(problem: Problem, curvature: Float[Array, " n"], size: Array, usual: int) -> Array:
+    """An estimate of `Σᵢ curvatureᵢ xᵢ xᵢᵀ` from `size` rows, which is `usual` at first."""
 
     def rows(index: Array) -> Array:
         return problem.objective.design.rows(index) * jnp.sqrt(curvature[index, None])
 
-    return _gram(plan, curvature * problem.leverage, size, rows, len(problem.variance))
+    return _gram(problem, curvature * problem.leverage, size, usual, rows, len(problem.variance))
 
 
 def sampled_hessian(
-    plan: Plan, problem: Problem, error: Array, size: Array
+    problem: Problem, residual: Array, size: Array, usual: int
 ) -> Float[Array, "K d+1 K d+1"]:
     """An estimate of the loss's whole Hessian from `size` rows."""
-    objective, K, width = problem.objective, plan.n_classes, len(problem.variance)
-    proba, curvature = objective.proba(error), objective.curvature(error)
+    objective, K, width = problem.objective, len(residual), len(problem.variance)
+    proba, curvature = objective.proba(residual), objective.curvature(residual)
     mass = objective.total(curvature)[:, None]
     importance = sum_classes(curvature / jnp.sqrt(mass + DAMPING)) * problem.leverage
 
@@ -90,21 +90,26 @@ def sampled_hessian(
 
     # The Hessian is a graph Laplacian over the classes with Σ w pₖ pₗ x xᵀ on edge (k, l).
     # Summing the edges avoids the cancellation in pₖ − pₖ².
-    same = jnp.eye(K, dtype=error.dtype)[:, None, :, None]
-    edges = _gram(plan, importance, size, rows, K * width)
+    same = jnp.eye(K, dtype=residual.dtype)[:, None, :, None]
+    edges = _gram(problem, importance, size, usual, rows, K * width)
     edges = edges.reshape(K, width, K, width) * (1 - same)
     return same * edges.sum(axis=2, keepdims=True) - edges
 
 
 def _gram(
-    plan: Plan, importance: Array, size: Array, rows: Callable[[Array], Array], width: int
+    problem: Problem,
+    importance: Array,
+    size: Array,
+    usual: int,
+    rows: Callable[[Array], Array],
+    width: int,
 ) -> Array:
     """Each device draws its share of the sample, and only the sums are exchanged."""
-    layout = plan.layout
-    if len(importance) * layout.devices <= min(plan.form.sample, _FEW_ROWS):
+    layout = problem.objective.design.layout
+    if len(importance) * layout.devices <= min(usual, _FEW_ROWS):
         block = rows(jnp.arange(len(importance)))
         return layout.total(matmul(block.T, block))
     if layout.devices > 1:
-        size = jnp.fmax(size * importance.sum() / layout.total(importance.sum()), 16)
-    usual = -(-plan.form.sample // layout.devices)
+        size = jnp.fmax(size * importance.sum() / layout.total(importance.sum()), _LEAST_SHARE)
+    usual = -(-usual // layout.devices)
     return layout.total(Sample.of(importance, size).gram(rows, width, usual))

@@ -15,14 +15,16 @@ from hypothesis import strategies as st
 import jsoftmax as js
 from jsoftmax._objective.design import Dense, Design, Layout, dense
 from jsoftmax._objective.design.streamed import Reader
-from jsoftmax._runtime import device_data
+from jsoftmax._objective.penalties import PENALTIES
+from jsoftmax._runtime import devices
 from jsoftmax._runtime.fitter import Fitter
 from jsoftmax._solver import loop, state
 from jsoftmax._solver.planning import footprint
 from jsoftmax._solver.planning.plan import make_plan
 from jsoftmax._solver.planning.shape import Shape
-from jsoftmax._solver.preconditioners.curvature import Preconditioner
-from jsoftmax._solver.problem import Terms, prepare
+from jsoftmax._solver.prepare import prepare
+from jsoftmax._solver.problem import Terms
+from jsoftmax._solver.rebuilding import Built
 from jsoftmax._validation import sizes
 
 TIGHT = 2_600_000  # bytes, for the rows below
@@ -180,7 +182,7 @@ def test_a_printed_size_is_never_too_small(size):
         (Shape(1_280_000, 2048, 1000), 1, 1e9),
         (Shape(100_000, 512, 200), 1, 1e9),
         (Shape(60_000, 300, 10), 4, 4e6),
-        (Shape(30_000, 200, 20, penalty="l1"), 1, 1e9),
+        (Shape(30_000, 200, 20, penalty=PENALTIES["l1"]), 1, 1e9),
     ],
 )
 def test_the_footprint_covers_what_the_compiler_allocates(shape, lanes, room):
@@ -190,9 +192,9 @@ def test_the_footprint_covers_what_the_compiler_allocates(shape, lanes, room):
         flag, one = jnp.bool_(True), jnp.float32(1)
         terms = Terms(jnp.zeros(n, int), jnp.ones(n), None, flag, flag, one, jnp.ones(d))
         problem, _ = prepare(plan, Dense(jnp.zeros((n, d), jnp.float16)), terms)
-        first = state.new_state(plan, problem, jnp.ones(lanes), jnp.zeros((lanes, K, d + 1)))
+        first = loop.start(plan, problem, jnp.ones(lanes), jnp.zeros((lanes, K, d + 1)))
         limits = state.Limits(one, jnp.int32(1))
-        return problem, limits, first, Preconditioner.blank(plan, problem), jnp.int32(1)
+        return problem, limits, first, Built.blank(plan, problem), jnp.int32(1)
 
     program = jax.jit(loop.advance, static_argnums=0, donate_argnums=(3, 4))
     used = program.lower(plan, *jax.eval_shape(begin)).compile().memory_analysis()
@@ -207,7 +209,7 @@ def test_rows_past_two_to_the_31_elements_are_reached():
     X[-1], X[-999] = 3, 4
     layout = make_plan(Shape(n, d, 2)).layout
     design = Design(Dense(jax.device_put(X)), jnp.zeros(d), jnp.ones(d + 1), layout)
-    np.testing.assert_allclose(jax.jit(Design.square_sums)(design, jnp.ones((1, n)))[0, :d], 25)
+    np.testing.assert_allclose(jax.jit(Design.square_rmatmul)(design, jnp.ones((1, n)))[0, :d], 25)
     np.testing.assert_array_equal(design.rows(jnp.array([n - 999, n - 1]))[:, -2], [4, 3])
 
 
@@ -239,7 +241,7 @@ def test_the_promise_holds_with_the_products_of_a_gpu(rows, shift, monkeypatch):
         small = jnp.arange(4.0).reshape(2, 2)
         np.testing.assert_allclose(dense.quick_matmul(small, small), [[2, 3], [6, 11]])
         monkeypatch.setattr(dense, "quick_matmul", three_products)
-        monkeypatch.setattr(device_data, "processor", lambda device: "tensor")
+        monkeypatch.setattr(devices, "processor", lambda device: "tensor")
     X, y = rows[0] + shift, rows[1]
     model = js.fit(X, y, 1e-6)
     assert model.converged and reference.model_gap(model, X, y) < 1e-6

@@ -15,7 +15,7 @@ from reference import blobs
 from sklearn.exceptions import ConvergenceWarning
 
 import jsoftmax as js
-from jsoftmax._runtime import kept
+from jsoftmax._runtime import program_cache
 from jsoftmax._runtime.compiler import compiled
 from jsoftmax._runtime.devices import Devices
 from jsoftmax._runtime.fitter import Fitter
@@ -112,9 +112,9 @@ def test_a_forked_child_fits_or_is_told_to_spawn():
 @pytest.fixture
 def room_for_three(monkeypatch):
     """The programs of other tests are set aside, so that they need not compile again."""
-    monkeypatch.setattr(kept, "_MOST_PROGRAMS", 3)
-    monkeypatch.setattr(kept, "_latest", {})
-    monkeypatch.setattr(kept, "_traces", type(kept._traces)())
+    monkeypatch.setattr(program_cache, "_MOST_PROGRAMS", 3)
+    monkeypatch.setattr(program_cache, "_latest", {})
+    monkeypatch.setattr(program_cache, "_traces", type(program_cache._traces)())
 
 
 @pytest.fixture
@@ -162,6 +162,6 @@ def test_a_job_keeps_all_its_programs_whatever_other_threads_do(double, compilat
 
 
 def test_a_search_compiles_once_for_all_folds(room_for_three, monkeypatch, compilations):
-    monkeypatch.setattr(kept, "_MOST_PROGRAMS", 0)
+    monkeypatch.setattr(program_cache, "_MOST_PROGRAMS", 0)
     SoftmaxClassifierCV(Cs=[0.1, 1], cv=3, refit=False).fit(*blobs(d=4, K=3))
     assert 0 < len(compilations) == len(set(compilations))

@@ -15,16 +15,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from jsoftmax._objective.design.dense import Dense, matmul, run_length, sum_in_runs, sum_rows
-from jsoftmax._objective.design.layout import Layout, fold
+from jsoftmax._objective.design.dense import Dense, run_length, sum_in_runs
+from jsoftmax._objective.design.layout import Layout, scan_blocks
 from jsoftmax._objective.design.sparse import Sparse
 from jsoftmax._objective.design.streamed import Streamed
+from jsoftmax._objective.kernels import matmul, sum_rows
 
-__all__ = ["Dense", "Design", "Layout", "Matrix", "Sparse", "Streamed", "matmul", "sum_rows"]
+__all__ = ["Dense", "Design", "Layout", "Matrix", "Sparse", "Streamed"]
 
 Matrix = Dense | Sparse | Streamed
 
-_PIVOT_ROWS = 64
+_PIVOT_ROWS = 64  # enough for a mean that lies well within the spread
 
 
 class Design(NamedTuple):
@@ -59,7 +60,9 @@ class Design(NamedTuple):
             self._replace(layout=replace(self.layout, block=None)) if self.layout.at_once else self
         )
 
-    def fold(self, visit: Callable[..., Any], weights: Array, *others: Any) -> tuple[Any, Any]:
+    def reduce_blocks(
+        self, visit: Callable[..., Any], weights: Array, *others: Any
+    ) -> tuple[Any, Any]:
         """One pass over `X`, calling `visit(design, weights, *others)` for each block of rows.
 
         The arrays have the rows on their last axis. `visit` returns sums, which are added over all
@@ -76,32 +79,32 @@ class Design(NamedTuple):
             return visit(design, jnp.where(new, cut[0], 0), *cut[1:])
 
         if size < n:
-            sums, rows = fold(on_block, n, size)
+            sums, rows = scan_blocks(on_block, n, size)
         else:
             whole = self._replace(X=self.X.block(jnp.int32(0), n, dtype))
             sums, rows = visit(whole, weights, *others)
         return self.layout.total(sums), rows
 
-    def logits(self, theta: Float[Array, "K d+1"]) -> Float[Array, "K n"]:
+    def matmul(self, theta: Float[Array, "K d+1"]) -> Float[Array, "K n"]:
         """`theta @ features.T`, for one block."""
         theta = self.to_original(theta)
-        return self.X.times(theta[:, :-1], self.layout) + theta[:, -1:]
+        return self.X.matmul(theta[:, :-1], self.layout) + theta[:, -1:]
 
-    def pull_back(self, residual: Float[Array, "K n"]) -> Float[Array, "K d+1"]:
-        """`residual @ features`, for one block: the transpose of `logits`."""
+    def rmatmul(self, residual: Float[Array, "K n"]) -> Float[Array, "K d+1"]:
+        """`residual @ features`, for one block: the transpose of `matmul`."""
         total = sum_rows(residual)[:, None]
-        centred = self.X.sums(residual, self.layout) - total * self.shift
+        centred = self.X.rmatmul(residual, self.layout) - total * self.shift
         return jnp.concatenate([centred, total], axis=1) * self.scale
 
-    def pull_back_closely(self, residual: Float[Array, "K n"]) -> Float[Array, "K d+1"]:
+    def rmatmul_pairwise(self, residual: Float[Array, "K n"]) -> Float[Array, "K d+1"]:
         """The same with less rounding, for a proof: see `additions`."""
         total = sum_in_runs(residual, jnp.ones((residual.shape[1], 1), residual.dtype))
         if self.is_sparse:
-            return jnp.hstack([self.X.centred_sums(residual, self.shift), total]) * self.scale
+            return jnp.hstack([self.X.centred_rmatmul(residual, self.shift), total]) * self.scale
         return jnp.hstack([sum_in_runs(residual, self.X.X - self.shift), total]) * self.scale
 
     def additions(self, n: int, n_classes: int) -> int:
-        """The most that a term of `pull_back_closely` passes through, on all blocks and devices."""
+        """The most that a term of `rmatmul_pairwise` passes through, on all blocks and devices."""
         size = min(n, self.layout.block or n)
         within = n if self.is_sparse else run_length(size, n_classes, self.scale.dtype)
         return within + 4 * (size // within).bit_length() + n // size + self.layout.devices
@@ -115,14 +118,14 @@ class Design(NamedTuple):
         centred = self.X.take(index).astype(self.shift.dtype) - self.shift
         return jnp.pad(centred, ((0, 0), (0, 1)), constant_values=1) * self.scale
 
-    def square_sums(self, weights: Float[Array, "K n"]) -> Float[Array, "K d+1"]:
+    def square_rmatmul(self, weights: Float[Array, "K n"]) -> Float[Array, "K d+1"]:
         """`weights @ features²`."""
 
         def visit(block: Design, weights: Array) -> tuple[Array, None]:
-            total = weights.sum(axis=1, keepdims=True)
-            return jnp.hstack([block.X.square_sums(weights, self.shift), total]), None
+            total = sum_rows(weights)[:, None]
+            return jnp.hstack([block.X.square_rmatmul(weights, self.shift), total]), None
 
-        return self.fold(visit, weights)[0] * self.scale**2
+        return self.reduce_blocks(visit, weights)[0] * self.scale**2
 
     def moments(self, weights: Float[Array, " n"]) -> tuple[Array, Array]:
         """The mean and variance of each column of `X`, under weights that sum to one.
@@ -132,9 +135,12 @@ class Design(NamedTuple):
         pivot = lax.stop_gradient(self._pivot(weights))
 
         def visit(block: Design, weights: Array) -> tuple[tuple[Array, Array], None]:
-            return (block.X.centred_sums(weights, pivot), block.X.square_sums(weights, pivot)), None
+            return (
+                block.X.centred_rmatmul(weights, pivot),
+                block.X.square_rmatmul(weights, pivot),
+            ), None
 
-        ((first,), (second,)), _ = self.fold(visit, weights[None])
+        ((first,), (second,)), _ = self.reduce_blocks(visit, weights[None])
         variance, rounding = second - first**2, 16 * jnp.finfo(second.dtype).eps * second
         return pivot + first, jnp.where(variance < rounding, 0, variance)
 

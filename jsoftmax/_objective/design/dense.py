@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -9,24 +10,16 @@ from jax import Array, lax
 from jaxtyping import Float, Int, Real
 
 from jsoftmax._objective.design.layout import Layout
+from jsoftmax._objective.kernels import matmul
 
-_RUN = 64
-_FAN = 16
-
-
-def matmul(a: Array, b: Array) -> Array:
-    """`a @ b` at full precision: a GPU's default, TF32, keeps only ten bits."""
-    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+_RUN = 64  # rows in one of the short sums of `sum_in_runs`
+_FAN = 16  # partial sums that it adds at a time
+_KERNEL_COLUMNS = 16  # XLA's fast kernel wants `X` on the left, and a multiple of this on the right
 
 
 def quick_matmul(a: Array, b: Array) -> Array:
     """`a @ b` in float32 from three bfloat16 products, which keep about 16 bits."""
     return jnp.matmul(a, b, precision=lax.DotAlgorithmPreset.BF16_BF16_F32_X3)
-
-
-def sum_rows(values: Float[Array, "... n"]) -> Array:
-    """`values.sum(axis=-1)` as a product, which XLA runs several times faster on a CPU."""
-    return matmul(values, jnp.ones(values.shape[-1], values.dtype))
 
 
 def run_length(n: int, n_classes: int, dtype: jnp.dtype) -> int:
@@ -35,7 +28,7 @@ def run_length(n: int, n_classes: int, dtype: jnp.dtype) -> int:
 
 
 def sum_in_runs(weights: Float[Array, "K n"], X: Float[Array, "n d"]) -> Float[Array, "K d"]:
-    """`weights @ X` as a tree of short sums, whatever order the library would add in."""
+    """`weights @ X` by pairwise summation, whatever order the library would add in."""
     run = run_length(len(X), len(weights), X.dtype)
     if run == len(X):
         return matmul(weights, X)
@@ -63,25 +56,29 @@ class Dense(NamedTuple):
         """`X[index]`."""
         return self.X.at[index].get(mode="clip")
 
-    def times(self, coef: Float[Array, "K d"], layout: Layout) -> Float[Array, "K n"]:
+    def matmul(self, coef: Float[Array, "K d"], layout: Layout) -> Float[Array, "K n"]:
         """`coef @ X.T`."""
-        if layout.at_once:  # XLA's fast kernel wants `X` on the left and 16 columns on the right
-            padded = lax.optimization_barrier(jnp.pad(coef, ((0, -len(coef) % 16), (0, 0))).T)
+        if layout.at_once:
+            padded = jnp.pad(coef, ((0, -len(coef) % _KERNEL_COLUMNS), (0, 0)))
+            padded = lax.optimization_barrier(padded.T)
             return lax.optimization_barrier(matmul(self.X, padded))[:, : len(coef)].T
-        return (quick_matmul if layout.quick else matmul)(coef, self.X.T)
+        return self._product(layout)(coef, self.X.T)
 
-    def sums(self, weights: Float[Array, "K n"], layout: Layout) -> Float[Array, "K d"]:
+    def rmatmul(self, weights: Float[Array, "K n"], layout: Layout) -> Float[Array, "K d"]:
         """`weights @ X`."""
-        return (quick_matmul if layout.quick else matmul)(weights, self.X)
+        return self._product(layout)(weights, self.X)
 
-    def centred_sums(self, weights: Float[Array, "K n"], centre: Array) -> Float[Array, "K d"]:
+    def _product(self, layout: Layout) -> Callable[[Array, Array], Array]:
+        return quick_matmul if layout.quick and self.X.dtype == jnp.float32 else matmul
+
+    def centred_rmatmul(self, weights: Float[Array, "K n"], centre: Array) -> Float[Array, "K d"]:
         """`weights @ (X − centre)`."""
         return matmul(weights, self.X - centre)
 
-    def square_sums(self, weights: Float[Array, "K n"], centre: Array) -> Float[Array, "K d"]:
+    def square_rmatmul(self, weights: Float[Array, "K n"], centre: Array) -> Float[Array, "K d"]:
         """`weights @ (X − centre)²`."""
         return matmul(weights, (self.X - centre) ** 2)
 
-    def square_times(self, coef: Float[Array, "m d"], centre: Array) -> Float[Array, "m n"]:
+    def square_matmul(self, coef: Float[Array, "m d"], centre: Array) -> Float[Array, "m n"]:
         """`coef @ ((X − centre)²).T`."""
         return matmul(coef, ((self.X - centre) ** 2).T)

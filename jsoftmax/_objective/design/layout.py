@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -23,9 +23,6 @@ class Layout:
     at_once: bool = False  # plain products take all rows of `X`, where they lie
     quick: bool = False  # products with `X` may drop the last bits of float32
 
-    def exact(self) -> Layout:
-        return replace(self, quick=False)
-
     def total(self, values: Any) -> Any:
         """The sum over the devices."""
         return lax.psum(values, AXIS) if self.devices > 1 else values
@@ -39,7 +36,9 @@ class Layout:
         return lax.pmax(values, AXIS) if self.devices > 1 else values
 
 
-def fold(visit: Callable[[Array, Array], tuple[Any, Any]], n: int, size: int) -> tuple[Any, Any]:
+def scan_blocks(
+    visit: Callable[[Array, Array], tuple[Any, Any]], n: int, size: int
+) -> tuple[Any, Any]:
     """Call `visit(start, new)` on each block of rows.
 
     Its first results are added up, and its second ones are joined along their last axis. The last

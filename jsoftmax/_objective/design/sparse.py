@@ -15,11 +15,11 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from jsoftmax._objective.design.dense import matmul
 from jsoftmax._objective.design.layout import Layout
+from jsoftmax._objective.kernels import matmul
 
-_RUN = 8
-_BLOCK_RUNS = 1024
+_RUN = 8  # non-zeros, whose terms are added in one fused loop
+_BLOCK_RUNS = 1024  # few enough that their terms stay in the cache
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
@@ -47,7 +47,7 @@ class _Runs:
         owners.reshape(-1)[: runs.sum()] = np.repeat(np.arange(len(runs)), runs)
         return cls(places, values, owners, lines)  # type: ignore[arg-type]
 
-    def times(self, other: Float[Array, "K m"]) -> Float[Array, "K lines"]:
+    def matmul(self, other: Float[Array, "K m"]) -> Float[Array, "K lines"]:
         table = lax.optimization_barrier(other.T)  # written out, so that a gather reads whole rows
 
         def add(total: Array, block: tuple[Array, Array, Array]) -> tuple[Array, None]:
@@ -108,15 +108,15 @@ class Sparse:
         assert size == self.rows.lines
         return self
 
-    def times(self, coef: Array, layout: Layout) -> Array:
-        return self.rows.times(coef) + matmul(coef, self.base)[:, None]
+    def matmul(self, coef: Array, layout: Layout) -> Array:
+        return self.rows.matmul(coef) + matmul(coef, self.base)[:, None]
 
-    def sums(self, weights: Array, layout: Layout) -> Array:
-        return self.centred_sums(weights, 0)
+    def rmatmul(self, weights: Array, layout: Layout) -> Array:
+        return self.centred_rmatmul(weights, 0)
 
-    def centred_sums(self, weights: Array, centre: Array | int) -> Array:
+    def centred_rmatmul(self, weights: Array, centre: Array | int) -> Array:
         total = weights.sum(axis=1, keepdims=True)
-        return self.columns.times(weights) + total * (self.base - centre)
+        return self.columns.matmul(weights) + total * (self.base - centre)
 
     def take(self, index: Array) -> Array:
         """The rows at an ascending `index`."""
@@ -125,14 +125,14 @@ class Sparse:
         slots = first[self.rows.owners][..., None]
         return rows.at[slots, self.rows.places].add(self.rows.values, mode="drop")[first[index]]
 
-    def square_times(self, coef: Array, centre: Array) -> Array:
+    def square_matmul(self, coef: Array, centre: Array) -> Array:
         centre = centre - self.base
-        varying = self.rows.squares(centre[self.rows.places]).times(coef)
+        varying = self.rows.squares(centre[self.rows.places]).matmul(coef)
         return jnp.maximum(varying + matmul(coef, centre**2)[:, None], 0)
 
-    def square_sums(self, weights: Array, centre: Array) -> Array:
+    def square_rmatmul(self, weights: Array, centre: Array) -> Array:
         centre = centre - self.base
-        varying = self.columns.squares(centre[self.columns.owners][..., None]).times(weights)
+        varying = self.columns.squares(centre[self.columns.owners][..., None]).matmul(weights)
         constant = weights.sum(axis=1, keepdims=True) * centre**2
         total = varying + constant
         return jnp.where(total > 16 * jnp.finfo(total.dtype).eps * constant, total, 0)

@@ -9,7 +9,7 @@ from jsoftmax._solver.planning.plan import Plan
 from jsoftmax._solver.planning.shape import Shape
 from jsoftmax._validation.sizes import as_text
 
-_MOST_FOR_X = 0.7  # of the budget
+_MOST_FOR_X = 0.7  # of the budget; with less left, streaming beats so lean a plan
 _NEWTON_ARRAYS = 12  # of the size of its Hessian, or of a chunk of rows
 
 
@@ -42,7 +42,7 @@ class MemoryBudget(NamedTuple):
                 f"{as_text(self.budget / 1.005)}"
                 + (f"; try a width below {lanes}" if lanes > 1 else "")
             )
-        return plan if self.itemsize == 4 else plan._replace(layout=plan.layout.exact())
+        return plan
 
     @property
     def newton_allowance(self) -> int:

@@ -14,8 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from jsoftmax._objective.design import matmul
-from jsoftmax._objective.objective import sum_classes
+from jsoftmax._objective.kernels import matmul, sum_classes
 from jsoftmax._objective.penalties import Penalty
 from jsoftmax._solver.certificate import rounding
 from jsoftmax._solver.certificate.duality import as_gap
@@ -27,8 +26,10 @@ from jsoftmax._solver.control import when
 from jsoftmax._solver.problem import Problem
 
 _SMOOTHING = 0.02  # the share of the target gap spent on giving an L1 penalty some curvature
-_NEAR = 0.02  # a pull this close to the L1 penalty's limit may pass it after the step
+_NEAR = 0.02  # a gradient this close to the L1 penalty's limit may pass it after the step
+_DRIFT = 4  # times the step's guessed length, by which the gradient may move besides
 _DEVIATIONS = 3  # allowed where one sum of errors decides, and not the length of many
+_FAR_OUT = 1e6  # keeps an urgency finite
 _CLOSE_ROWS = 32  # at a time
 _MOST_SHRINKING = 0.9  # of a probability by the first step, which leaves room for the second
 
@@ -75,11 +76,13 @@ def corrected_bound(
 
     def whitened(slope: Array, resisted: Array) -> Array:
         sums = linear.sums + slots.column_sums(resisted[..., None])[..., 0]
-        return matmul(factor, system.gradient(slots.gather(slope), linear.pull + resisted, sums))
+        return matmul(
+            factor, system.gradient(slots.gather(slope), linear.subgradient + resisted, sums)
+        )
 
     step = -matmul(factor.T, whitened(at.slope, 0 * ridge))
     moved, chi2 = _take_step(system, step)
-    pushed = system.push(step)[..., 0]
+    pushed = system.matvec(step)[..., 0]
     slope, first = at.slope + moved, jnp.sqrt(chi2 + (ridge * pushed**2).sum())
     left = jnp.linalg.norm(whitened(slope, ridge * pushed))
 
@@ -122,15 +125,17 @@ def _urgency(penalty: Penalty, lam: Array, theta: Array, at: Slopes, reach: Arra
     ridge, radius = lam * penalty.l2, lam * penalty.l1
     steepness = jnp.log1p(at.squares.max(axis=0) / (ridge + radius**2))
     urgency = jnp.broadcast_to(2 - 1 / (1 + steepness), theta.shape)
-    if penalty.kind != "l2":
-        smooth, sizes = at.slope + ridge * theta, penalty.sizes(theta)
+    if not penalty.smooth:
+        smooth, sizes = at.slope + ridge * theta, penalty.norms(theta)
         left = smooth + radius * jnp.where(
             sizes > 0, penalty.signs(theta), penalty.project(-smooth / radius)
         )
         guess = jnp.sqrt(jnp.where(at.squares > 0, jnp.nan_to_num(left) ** 2 / at.squares, 0).sum())
-        drift = _NEAR * radius + 4 * (guess + reach) * penalty.sizes(jnp.sqrt(at.squares))
-        room = (radius - penalty.sizes(at.slope)) / drift
-        urgency = jnp.where(sizes > 0, urgency, jnp.clip(1 - room, 0, 1e6) / (2 - room.clip(max=1)))
+        drift = _NEAR * radius + _DRIFT * (guess + reach) * penalty.norms(jnp.sqrt(at.squares))
+        room = (radius - penalty.norms(at.slope)) / drift
+        urgency = jnp.where(
+            sizes > 0, urgency, jnp.clip(1 - room, 0, _FAR_OUT) / (2 - room.clip(max=1))
+        )
     return jnp.where(ridge + radius > 0, urgency, 3)
 
 

@@ -17,29 +17,36 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from jsoftmax._objective.objective import Objective, sum_classes
+from jsoftmax._objective.kernels import sum_classes
+from jsoftmax._objective.objective import Objective
 from jsoftmax._objective.penalties import Penalty
 from jsoftmax._solver.certificate import rounding
 from jsoftmax._solver.problem import Problem
 from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
 
+_ROUNDINGS = 8  # of a residual, by which a probability near one is lowered
 
-class Residuals(NamedTuple):
+
+class RowTerms(NamedTuple):
     """One block of rows at `θ`."""
 
     losses: Float[Array, " n"]
-    error: Float[Array, "K n"]  # P − Y
+    residual: Float[Array, "K n"]  # P − Y
     proba: Float[Array, "K n"]  # never above P by more than a share of it
     curvature: Float[Array, "K n"]  # w P (1 − P)
     sizes: Float[Array, "K n"]  # w |P − Y| before any cancellation; at least the curvature
 
     @classmethod
-    def of(cls, block: Objective, theta: Array) -> Residuals:
-        losses, error = lax.optimization_barrier(block.losses(theta))  # or each use repeats `exp`
+    def of(cls, block: Objective, theta: Array) -> RowTerms:
+        losses, residual = lax.optimization_barrier(
+            block.losses(theta)
+        )  # or each use repeats `exp`
         targets = block.targets(len(theta))
-        proba = jnp.maximum(error + targets * (1 - 8 * rounding.unit(error.dtype)), 0)
-        sizes = abs(error) if block.y.ndim == 1 else error + 2 * targets
-        return cls(losses, error, proba, block.curvature(error), block.weights * sizes)
+        proba = jnp.maximum(
+            residual + targets * (1 - _ROUNDINGS * rounding.unit(residual.dtype)), 0
+        )
+        sizes = abs(residual) if block.y.ndim == 1 else residual + 2 * targets
+        return cls(losses, residual, proba, block.curvature(residual), block.weights * sizes)
 
 
 class Survey(NamedTuple):
@@ -55,19 +62,19 @@ Visit = Callable[..., tuple[Any, Any]]
 
 
 def survey(problem: Problem, lam: Array, theta: Array, visit: Visit, *per_row: Array) -> Survey:
-    """Evaluate anew, and call `visit(block, residuals, *per_row)` as `Objective.fold` does."""
+    """Evaluate anew, and call `visit(block, terms, *per_row)` on each block of rows."""
 
     def on_block(block: Objective, *per_row: Array) -> tuple[Any, Any]:
-        seen = Residuals.of(block, theta)
+        seen = RowTerms.of(block, theta)
         sums, rows = visit(block, seen, *per_row)
-        slope = block.design.pull_back_closely(block.weights * seen.error)
+        slope = block.design.rmatmul_pairwise(block.weights * seen.residual)
         return ((block.weights * seen.losses).sum(), slope, sums), rows
 
-    (loss, slope, sums), rows = problem.objective.fold(on_block, *per_row, squares=True)
+    (loss, slope, sums), rows = problem.objective.reduce_blocks(on_block, *per_row, squares=True)
     return Survey(loss + lam * problem.objective.penalty.value(theta), slope, sums, rows)
 
 
-class Doubt(NamedTuple):
+class ErrorBound(NamedTuple):
     """How far the dual point's `V` may be from the one that was computed."""
 
     each: Float[Array, "K d+1"]
@@ -75,29 +82,38 @@ class Doubt(NamedTuple):
 
 
 def conjugate_gap(
-    penalty: Penalty, lam: Array, theta: Array, value: Array, V: Array, doubt: Doubt, among: Array
+    penalty: Penalty,
+    lam: Array,
+    theta: Array,
+    value: Array,
+    V: Array,
+    bound: ErrorBound,
+    among: Array,
 ) -> Float[Array, ""]:
     """A bound on `g(W) + g*(−V) + ⟨V, W⟩` over the entries `among`; infinite if one is unpenalised.
 
     With a ridge, that is smooth in `V`. Without, `g*` is infinite outside a ball, unless one uses
     that the optimum's penalty is at most `f` (Dünner, Forte, Takáč and Jaggi 2016).
     """
-    theta, V, each = (jnp.where(among, part, 0) for part in (theta, V, doubt.each))
+    theta, V, each = (jnp.where(among, part, 0) for part in (theta, V, bound.each))
     ridge, radius = lam * penalty.l2, lam * penalty.l1
-    kink, left = jnp.zeros_like(value), V + ridge * theta
-    if penalty.kind != "l2":
+    nonsmooth, left = jnp.zeros_like(value), V + ridge * theta
+    if not penalty.smooth:
         wanted = jnp.where(radius > 0, -V / radius, 0)
-        kink, left = lam * penalty.slack(theta, wanted), left + radius * penalty.project(wanted)
+        nonsmooth, left = (
+            lam * penalty.fenchel_young_gap(theta, wanted),
+            left + radius * penalty.project(wanted),
+        )
     squares = jnp.where(ridge > 0, sum_classes(left**2) / ridge, jnp.inf)
     squares = jnp.where(jnp.atleast_2d(among).any(axis=0), squares, 0)
-    smooth = (jnp.sqrt(kink + squares.sum() / 2) + doubt.jointly / 2**0.5) ** 2
-    if penalty.kind == "l2":
+    smooth = (jnp.sqrt(nonsmooth + squares.sum() / 2) + bound.jointly / 2**0.5) ** 2
+    if penalty.smooth:
         return smooth
 
-    outside = penalty.sizes(abs(V) + each) - radius
+    outside = penalty.norms(abs(V) + each) - radius
     most = jnp.where(among, jnp.where(radius > 0, outside / radius, jnp.inf), 0).max()
     rest = (ridge * theta / 2 + V + radius * penalty.project(wanted)) * theta + each * abs(theta)
-    return jnp.fmin(smooth, kink + rest.sum() + value * jnp.maximum(most, 0))
+    return jnp.fmin(smooth, nonsmooth + rest.sum() + value * jnp.maximum(most, 0))
 
 
 def as_gap(excess: Array, value: Array, unsure: Array) -> Float[Array, ""]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from jsoftmax._objective.design import matmul
+from jsoftmax._objective.kernels import matmul
 from jsoftmax._objective.penalties import Penalty
 from jsoftmax._solver.certificate.newton_system import System
 from jsoftmax._solver.control import when
@@ -17,7 +17,7 @@ from jsoftmax._solver.control import when
 class Linearisation(NamedTuple):
     """Of the penalty, in the slots of a Newton system."""
 
-    pull: Float[Array, "K m"]  # its gradient
+    subgradient: Float[Array, "K m"]  # its gradient
     sums: Float[Array, "K m"]  # of that over each slot's column, exactly zero where they balance
     slack: Float[Array, ""]  # by which it lies below the penalty
     dual: Float[Array, "K d+1"]  # the signs or, at zero, the loss's pull over the L1 penalty's
@@ -29,25 +29,27 @@ class Linearisation(NamedTuple):
         """A coefficient whose penalty is at most `dust` counts as zero."""
         slots, theta, radius = system.slots, system.theta, lam * penalty.l1
         pinned = slots.scatter(slots.used, len(radius))
-        pull = jnp.where(pinned, lam * penalty.l2 * theta, 0)
-        sums = pull.sum(axis=0)
-        if penalty.kind == "l2":
-            return cls(slots.gather(pull), slots.gather(sums), jnp.zeros_like(lam), 0 * theta)
+        subgradient = jnp.where(pinned, lam * penalty.l2 * theta, 0)
+        sums = subgradient.sum(axis=0)
+        if penalty.smooth:
+            return cls(
+                slots.gather(subgradient), slots.gather(sums), jnp.zeros_like(lam), 0 * theta
+            )
 
-        loose = pinned & (radius > 0) & (radius * penalty.sizes(theta) <= dust)
+        loose = pinned & (radius > 0) & (radius * penalty.norms(theta) <= dust)
         signs = jnp.where(pinned & (radius > 0) & ~loose, penalty.signs(theta), 0)
 
         def multipliers() -> Array:
-            fixed = system.gradient(slots.gather(slope), slots.gather(pull + radius * signs))
+            fixed = system.gradient(slots.gather(slope), slots.gather(subgradient + radius * signs))
             found = system.multipliers(factor, matmul(factor, fixed), slots.gather(loose))
             return slots.scatter(found, len(radius))
 
         wanted = jnp.where(loose, when(system.rows.careful, multipliers, -slope) / radius, signs)
         dual, tilt = _balanced(penalty, wanted, loose, pinned, system.absent, sums / radius)
         return cls(
-            slots.gather(pull + radius * penalty.project(dual)),
+            slots.gather(subgradient + radius * penalty.project(dual)),
             slots.gather(jnp.where(radius > 0, radius * tilt, sums)),
-            lam * penalty.slack(jnp.where(pinned, theta, 0), dual),
+            lam * penalty.fenchel_young_gap(jnp.where(pinned, theta, 0), dual),
             wanted,
         )
 
@@ -59,7 +61,7 @@ def _balanced(
     dual ball, changed to that end where a `loose` entry allows, and what each column then sums to.
     `ridge` is that part's sum, in the same units."""
     present = ~absent[:, None]
-    if penalty.kind == "group":
+    if penalty.grouped:
         wanted = jnp.where(present, wanted, 0)
         mean = wanted.sum(axis=0) / present.sum(dtype=wanted.dtype)
         return jnp.where(present, wanted - mean, 0), ridge

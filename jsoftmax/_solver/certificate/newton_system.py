@@ -16,9 +16,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jsoftmax._objective.design import matmul
-from jsoftmax._objective.objective import Objective, sum_classes
-from jsoftmax._solver.certificate.duality import Residuals
+from jsoftmax._objective.kernels import matmul, sum_classes
+from jsoftmax._objective.objective import Objective
+from jsoftmax._solver.certificate.duality import RowTerms
 from jsoftmax._solver.certificate.rows import Carry, Rows
 from jsoftmax._solver.cholesky import whiten
 from jsoftmax._solver.control import when
@@ -100,7 +100,7 @@ class System(NamedTuple):
             return matmul(features * curvature[:, None], features.mT)
 
         def add_grams(grams: Array, block: Objective, features: Array) -> Array:
-            curvature = Residuals.of(block, theta).curvature
+            curvature = RowTerms.of(block, theta).curvature
             return grams + gram(slots.features(features), curvature)
 
         zeros = jnp.zeros((K, m, m), theta.dtype)
@@ -126,19 +126,21 @@ class System(NamedTuple):
         hessian = jnp.where(one_class, within[:, :, None], -between.reshape(K, m, K, m))
         return system._replace(hessian=hessian.reshape(K * m, -1))
 
-    def pull(self, gradients: Float[Array, "K m x"], sums: Array | None = None) -> Array:
+    def rmatvec(self, gradients: Float[Array, "K m x"], sums: Array | None = None) -> Array:
         """Gradients in the changed variables, given their `sums` over each column if known."""
         sums = self.slots.column_sums(gradients) if sums is None else sums
         pulled = jnp.where(self.slots.common[..., None], sums, matmul(self.basis, gradients))
         return jnp.where(self.live[..., None], pulled, 0).reshape(len(self.hessian), -1)
 
-    def gradient(self, slope: Array, pull: Array, sums: Array | None = None) -> Float[Array, "M 1"]:
-        """`pull` for the loss's `slope`, whose sums are zero, plus a penalty's."""
-        sums = self.slots.column_sums(pull[..., None]) if sums is None else sums[..., None]
-        return self.pull((slope + pull)[..., None], sums)
+    def gradient(
+        self, slope: Array, subgradient: Array, sums: Array | None = None
+    ) -> Float[Array, "M 1"]:
+        """`rmatvec` for the loss's `slope`, whose sums are zero, plus a penalty's."""
+        sums = self.slots.column_sums(subgradient[..., None]) if sums is None else sums[..., None]
+        return self.rmatvec((slope + subgradient)[..., None], sums)
 
-    def push(self, steps: Float[Array, "M x"]) -> Float[Array, "K m x"]:
-        """The transpose of `pull`."""
+    def matvec(self, steps: Float[Array, "M x"]) -> Float[Array, "K m x"]:
+        """The transpose of `rmatvec`."""
         steps = jnp.where(self.live[..., None], steps.reshape(*self.live.shape, -1), 0)
         together = self.slots.column_sums(jnp.where(self.slots.common[..., None], steps, 0))
         return matmul(self.basis.mT, steps) + jnp.where(self.slots.used[..., None], together, 0)
@@ -154,7 +156,7 @@ class System(NamedTuple):
 
         order = jnp.argsort(~held.ravel())
         first, same = held.ravel()[order], jnp.eye(held.size, dtype=factor.dtype)
-        forces = self.push(factor.T).reshape(factor.shape)[order].T * first
+        forces = self.matvec(factor.T).reshape(factor.shape)[order].T * first
         triangle = jnp.linalg.qr(jnp.hstack([forces, -gradient]), mode="r")
         square, target = jnp.where(first, triangle[:, :-1], same), triangle[:, -1:] * first[:, None]
         found = lax.linalg.triangular_solve(square, target, left_side=True)
@@ -165,7 +167,7 @@ class System(NamedTuple):
 
         def on_block(carry: Carry, block: Objective, features: Array) -> Carry:
             # Fewer classes on a row have less curvature, so they too give a lower bound.
-            mass = block.weights * Residuals.of(block, self.theta).proba
+            mass = block.weights * RowTerms.of(block, self.theta).proba
             mass = jnp.where(mass > self.rows.least, mass, 0)
             top = jnp.arange(len(mass))[:, None] == mass.argmax(axis=0)
             weights = sum_classes(mass)
@@ -179,7 +181,7 @@ class System(NamedTuple):
     def factor(self, stiffness: Float[Array, "M M"]) -> tuple[Float[Array, "M M"], Array]:
         """As `whiten`, for the Hessian plus a penalty's, which is given in the slots."""
         shape, live = (*self.live.shape, -1), self.live.ravel()
-        penalty = self.pull(self.pull(stiffness.reshape(shape)).T.reshape(shape))
+        penalty = self.rmatvec(self.rmatvec(stiffness.reshape(shape)).T.reshape(shape))
 
         def whitened(matrix: Array) -> tuple[Array, Array]:
             matrix = jnp.where(live & live[:, None], matrix, jnp.eye(len(live), dtype=bool))

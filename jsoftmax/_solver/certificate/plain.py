@@ -12,10 +12,11 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from jsoftmax._objective.design import matmul
-from jsoftmax._objective.objective import Objective, sum_classes
+from jsoftmax._objective.kernels import matmul, sum_classes
+from jsoftmax._objective.objective import Objective
 from jsoftmax._solver.certificate import rounding
-from jsoftmax._solver.certificate.duality import Doubt, Residuals, as_gap, conjugate_gap, survey
+from jsoftmax._solver.certificate.duality import ErrorBound, RowTerms, as_gap, conjugate_gap, survey
+from jsoftmax._solver.certificate.intercepts import laplacian
 from jsoftmax._solver.cholesky import whiten
 from jsoftmax._solver.problem import Problem
 
@@ -33,11 +34,11 @@ def plain_bound(problem: Problem, lam: Array, theta: Float[Array, "K d+1"]) -> B
     design, penalty = problem.objective.design, problem.objective.penalty
     (K, width), intercept = theta.shape, design.scale[-1]
     shift = jnp.pad(design.shift, (0, 1)) * design.scale
-    origin = jnp.sqrt((shift**2 * penalty.lightness).sum())
-    coef = jnp.sqrt(matmul(theta[:, :-1] ** 2, 1 / penalty.lightness[:-1]).max())
+    origin = jnp.sqrt((shift**2 * penalty.inverse_factors).sum())
+    coef = jnp.sqrt(matmul(theta[:, :-1] ** 2, 1 / penalty.inverse_factors[:-1]).max())
     constant = 2 * origin * coef + abs(theta[:, -1]).max() + 1
 
-    def visit(block: Objective, seen: Residuals, square_norms: Array) -> tuple[tuple, None]:
+    def visit(block: Objective, seen: RowTerms, square_norms: Array) -> tuple[tuple, None]:
         square_norms *= 2 - intercept
         norms = jnp.sqrt(square_norms)
         offset = 0 if block.offset is None else abs(block.offset).max(axis=0)
@@ -60,20 +61,20 @@ def plain_bound(problem: Problem, lam: Array, theta: Float[Array, "K d+1"]) -> B
     far = rounding.of_origin(design, relative)
     spread = jnp.sqrt((2 - intercept) * problem.mean_square)
     each = jnp.sqrt(2 * mass[:, None]) * (relative * spread + far)
-    farness = jnp.sqrt((far**2 * penalty.lightness).sum())
+    farness = jnp.sqrt((far**2 * penalty.inverse_factors).sum())
     jointly = jnp.linalg.norm(relative * reach + farness * mass)
 
-    def doubt(length: Array) -> Doubt:
+    def bound(length: Array) -> ErrorBound:
         """With what a step of this χ length can do: Cauchy–Schwarz, in the Hessian's norm."""
         both = jointly + length * jnp.sqrt(2 * trace.max())
-        return Doubt(each + length * spread / 2, both / jnp.sqrt(lam * penalty.convexity))
+        return ErrorBound(each + length * spread / 2, both / jnp.sqrt(lam * penalty.convexity))
 
     features = (jnp.arange(width) < width - 1) & (design.scale > 0)
     length = step + noise + jnp.sqrt(2 * leak)
-    excess = conjugate_gap(penalty, lam, theta, found.value, found.slope, doubt(length), features)
+    excess = conjugate_gap(penalty, lam, theta, found.value, found.slope, bound(length), features)
     excess += (length + jnp.sqrt(misplaced[0])) ** 2
 
-    least = doubt(noise)
+    least = bound(noise)
     first_order = jnp.where(features, least.each.max(axis=0) / (lam * penalty.l1), 0).max()
     floor = jnp.fmin(least.jointly**2 / 2, found.value * first_order) + misplaced[0]
     return Bound(found.value, *(as_gap(x, found.value, misplaced.sum()) for x in (excess, floor)))
@@ -82,15 +83,10 @@ def plain_bound(problem: Problem, lam: Array, theta: Float[Array, "K d+1"]) -> B
 def _intercept_step(edges: Array, slope: Array, error: Array, absent: Array) -> tuple[Array, Array]:
     """Bounds on the χ length of the step that zeroes `slope`, and on what its `error` adds.
 
-    The Hessian is the Laplacian of the `edges` between classes; the most curved class stays still.
     The lengths are infinite unless the step surely leaves all probabilities positive.
     """
-    same = jnp.eye(len(edges), dtype=bool)
-    edges = jnp.where(same | absent | absent[:, None], 0, edges)
-    degrees = edges.sum(axis=1)
-    moving = ~absent & (jnp.arange(len(edges)) != degrees.argmax())
-    laplacian = jnp.where(same, degrees, -edges)
-    factor, lost = whiten(jnp.where(moving & moving[:, None], laplacian, same))
+    hessian, moving = laplacian(edges, absent)
+    factor, lost = whiten(hessian)
     factor = jnp.where(moving, factor, 0)
     variances, whitened = (factor**2).sum(axis=0), matmul(factor, slope)
     trust = rounding.of_factor(lost)
@@ -98,5 +94,5 @@ def _intercept_step(edges: Array, slope: Array, error: Array, absent: Array) -> 
     noise = trust * jnp.sqrt((variances * error**2).sum())
     unsure = trust * (noise + (trust - 1 / trust) * step) * jnp.sqrt(variances)
     reach = 2 * (abs(matmul(whitened, factor)) + unsure).max()
-    valid = (reach < 1) & ((degrees > 0) | ~moving).all()
+    valid = (reach < 1) & (jnp.diag(hessian) > 0).all()
     return jnp.where(valid, step, jnp.inf), jnp.where(jnp.isfinite(noise), noise, jnp.inf)

@@ -15,6 +15,7 @@ from jaxtyping import Float
 
 from jsoftmax._objective.design import Design
 
+_MOST_ADDITIONS = 2**20  # in a row, for any sum over a block or over the blocks
 _PER_TERM = 16  # roundings that a term has met before it is added, the stored `X`'s among them
 
 
@@ -30,11 +31,11 @@ def of_sum(additions: int, dtype: jnp.dtype) -> float:
 
 def of_value(dtype: jnp.dtype) -> float:
     """The same for the objective, and generously: it only scales a gap."""
-    return of_sum(2**20, dtype)
+    return of_sum(_MOST_ADDITIONS, dtype)
 
 
 def of_gradient(design: Design, n: int, n_classes: int) -> float:
-    """The same for `Design.pull_back_closely`. Its terms all but cancel, so no partial sum is over
+    """The same for `Design.rmatmul_pairwise`. Its terms all but cancel, so no partial sum is over
     half of their magnitudes."""
     return of_sum(design.additions(n, n_classes), design.scale.dtype) / 2
 

@@ -17,6 +17,8 @@ from jsoftmax._solver.problem import Problem
 
 Cause = Int[Array, " 3"]  # a class; a feature; whether that feature is enough. −1 for no cause
 NO_CAUSE = -1
+_NOISE, _ROUGH_NOISE = 0.7, 0.4  # powers of the precision that a Newton step is accurate to
+_CLEAR_LEAD = 100  # over what counts as a tie
 _HORIZON = 40  # logits, beyond which a probability is lost in float64's rounding
 
 
@@ -60,22 +62,22 @@ def along(
     design = problem.objective.design
     moves = abs(direction) * jnp.sqrt(problem.mean_square)
     direction = jnp.where(
-        moves > jnp.where(roughly, unit**0.4, unit**0.7) * moves.max(), direction, 0
+        moves > jnp.where(roughly, unit**_ROUGH_NOISE, unit**_NOISE) * moves.max(), direction, 0
     )
     original, zero = design.to_original(direction), jnp.zeros_like(design.shift)
     largest = abs(original).max(axis=0, keepdims=True)
 
     def visit(block: Objective) -> tuple[Array, None]:
-        logits, labelled = block.design.logits(direction), block.targets(len(direction)) > 0
-        terms = jnp.sqrt(block.design.X.square_times(largest[:, :-1] ** 2, zero)) + largest[:, -1:]
+        logits, labelled = block.design.matmul(direction), block.targets(len(direction)) > 0
+        terms = jnp.sqrt(block.design.X.square_matmul(largest[:, :-1] ** 2, zero)) + largest[:, -1:]
         leads = jnp.where(labelled, logits, jnp.inf).min(axis=0) - logits
-        counted, tie = present & (block.weights > 0), unit**0.7 * terms
+        counted, tie = present & (block.weights > 0), unit**_NOISE * terms
         now = block.logits(theta)
         hopeless = (now.max(axis=0) - now + _HORIZON * leads > _HORIZON) & ~labelled
-        found = jnp.stack([~(leads >= -tie) & ~hopeless, leads > 100 * tie]) & counted
+        found = jnp.stack([~(leads >= -tie) & ~hopeless, leads > _CLEAR_LEAD * tie]) & counted
         return found.sum(axis=(1, 2), dtype=direction.dtype), None
 
-    (losers, winners), _ = problem.objective.fold(visit, squares=True)
+    (losers, winners), _ = problem.objective.reduce_blocks(visit, squares=True)
     moves = (abs(direction - direction.mean(axis=0)) * jnp.sqrt(problem.variance))[:, :-1]
     place = jnp.stack([*jnp.unravel_index(moves.argmax(), moves.shape), 0])
     return jnp.where((losers == 0) & (winners > 0), place, NO_CAUSE).astype(jnp.int32)

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from jsoftmax._objective.design import matmul, sum_rows
-from jsoftmax._objective.objective import Objective
+from jsoftmax._objective.kernels import matmul, sum_rows
+from jsoftmax._objective.objective import Objective, Point
 from jsoftmax._solver.certificate import rounding
-from jsoftmax._solver.certificate.duality import Doubt, Residuals, conjugate_gap, survey
+from jsoftmax._solver.certificate.duality import ErrorBound, RowTerms, conjugate_gap, survey
 from jsoftmax._solver.problem import Problem
 
 _UNDERFLOW = 750  # a logit this far behind has a probability of zero in float64
@@ -37,8 +37,8 @@ class Slopes(NamedTuple):
         counts = (original != 0).sum(axis=1, keepdims=True).astype(theta.dtype)
         rarity = jnp.where(problem.shares > 0, problem.shares, 1) ** -0.5
 
-        def visit(block: Objective, seen: Residuals) -> tuple[tuple, Array]:
-            terms = block.design.X.square_times(original[:, :-1] ** 2, design.shift)
+        def visit(block: Objective, seen: RowTerms) -> tuple[tuple, Array]:
+            terms = block.design.X.square_matmul(original[:, :-1] ** 2, design.shift)
             terms = jnp.sqrt(counts * terms) + constant
             terms += 0 if block.offset is None else abs(block.offset)
             error = rounding.of_logit(width, theta.dtype) * terms
@@ -51,7 +51,7 @@ class Slopes(NamedTuple):
                 sum_rows(seen.curvature),
                 rounding.of_probabilities(error, seen.curvature, seen.sizes, block.weights),
             )
-            squares = block.design.X.square_sums(seen.sizes, design.shift)
+            squares = block.design.X.square_rmatmul(seen.sizes, design.shift)
             return (sums, squares), matmul(rarity, seen.curvature)
 
         found = survey(problem, lam, theta, visit)
@@ -66,6 +66,9 @@ class Slopes(NamedTuple):
         distance = jnp.sqrt(misplaced[0]) + jnp.sqrt(2 * matmul(absent, sizes))
         return cls(*found[:2], error, squares, distance, misplaced.sum(), mass, found.rows)
 
+    def point(self, problem: Problem, lam: Array, theta: Array) -> Point:
+        return Point(theta, self.value, self.slope + lam * problem.objective.penalty.l2 * theta)
+
     def conjugate_gap(
         self, problem: Problem, lam: Array, theta: Array, length: Array, free: Array
     ) -> Float[Array, ""]:
@@ -75,8 +78,8 @@ class Slopes(NamedTuple):
         softness = jnp.where(free & (self.squares > 0), 1 / (lam * penalty.l2), 0)
         jointly = jnp.sqrt((self.error**2 * softness).sum())
         jointly += length * jnp.sqrt(2 * (self.squares * softness).sum(axis=1).max())
-        doubt = Doubt(self.error + length * jnp.sqrt(self.squares), jointly)
-        return conjugate_gap(penalty, lam, theta, self.value, self.slope, doubt, free)
+        bound = ErrorBound(self.error + length * jnp.sqrt(self.squares), jointly)
+        return conjugate_gap(penalty, lam, theta, self.value, self.slope, bound, free)
 
 
 def objective_range(problem: Problem, lam: Array, theta: Array) -> Float[Array, " 2"]:

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jsoftmax._objective.design import matmul
+from jsoftmax._objective.kernels import matmul
 from jsoftmax._objective.objective import Objective
 from jsoftmax._solver.certificate import rounding
-from jsoftmax._solver.certificate.duality import Residuals, as_gap
+from jsoftmax._solver.certificate.duality import RowTerms, as_gap
 from jsoftmax._solver.certificate.rows import Rows
 from jsoftmax._solver.certificate.slopes import Slopes
 from jsoftmax._solver.cholesky import whiten
@@ -43,10 +43,10 @@ def tree_bound(
     used, columns = lax.top_k((problem.unpenalised(lam) & needed).astype(theta.dtype), width)
 
     def survey(block: Objective) -> tuple[Array, Array]:
-        proba, logits = Residuals.of(block, theta).proba, block.logits(theta)
+        proba, logits = RowTerms.of(block, theta).proba, block.logits(theta)
         return matmul(proba * block.weights, proba.T), jax.nn.logsumexp(logits, axis=0)
 
-    edges, normalisers = objective.fold(survey)
+    edges, normalisers = objective.reduce_blocks(survey)
     parents, subtrees = _heaviest_tree(edges, problem.absent)
     flows, errors = (matmul(subtrees, part[:, columns]) * used for part in (at.slope, at.error))
 
@@ -56,13 +56,13 @@ def tree_bound(
 
         def both(block: Objective) -> Array:
             offset = 0 if block.offset is None else block.offset[ends].sum(axis=0)
-            return block.design.logits(theta[ends]).sum(axis=0) + offset
+            return block.design.matmul(theta[ends]).sum(axis=0) + offset
 
         weights = objective.weights * jnp.exp(objective.each_row(both) - 2 * normalisers)
         rows = Rows(objective, Sample.of(weights * problem.leverage, sample).mask(), chunk)
 
         def add(gram: Array, block: Objective, features: Array) -> Array:
-            weights = block.weights * Residuals.of(block, theta).proba[ends].prod(axis=0)
+            weights = block.weights * RowTerms.of(block, theta).proba[ends].prod(axis=0)
             return gram + matmul(features[columns] * weights, features[columns].T)
 
         gram = rows.total(rows.reduce(add, jnp.zeros((width, width), theta.dtype)))

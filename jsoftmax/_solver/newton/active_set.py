@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from jsoftmax._objective.design import matmul
+from jsoftmax._objective.kernels import matmul
 
 
 class _Walk(NamedTuple):

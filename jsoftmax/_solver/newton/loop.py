@@ -1,4 +1,4 @@
-"""Newton's method, for the fits that the main loop could not prove.
+"""The damped Newton's method (Nocedal and Wright 2006, section 3.3).
 
 Each turn takes a step and then tries the corrected proof, whose exact Hessian gives the next step.
 The first tries it on a sample of the rows, which is enough for a fit that is only hard to prove.
@@ -6,6 +6,7 @@ The first tries it on a sample of the rows, which is enough for a fit that is on
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -13,28 +14,33 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from jsoftmax._model.status import Status
-from jsoftmax._objective.design import matmul
+from jsoftmax._objective.objective import Point
 from jsoftmax._solver.certificate import rounding, separation
-from jsoftmax._solver.certificate.corrected import Corrected, corrected_bound
+from jsoftmax._solver.certificate.corrected import corrected_bound
 from jsoftmax._solver.certificate.duality import as_gap
+from jsoftmax._solver.certificate.intercepts import without_absent
 from jsoftmax._solver.certificate.redundancy import redundant
 from jsoftmax._solver.certificate.rows import Rows
 from jsoftmax._solver.certificate.slopes import Slopes
 from jsoftmax._solver.certificate.spanning_tree import tree_bound
 from jsoftmax._solver.control import first_status, when
-from jsoftmax._solver.intercepts import without_absent
-from jsoftmax._solver.newton import active_set
-from jsoftmax._solver.planning.plan import NewtonPlan
+from jsoftmax._solver.newton.direction import newton_direction
+from jsoftmax._solver.planning.newton_plan import NewtonPlan
 from jsoftmax._solver.problem import Coordinates, Problem
 from jsoftmax._solver.sampling import Sample
 from jsoftmax._solver.state import DESCENDING, MOST_STEPS, Limits
-from jsoftmax._solver.steps.line_search import Point, backtrack, search
+from jsoftmax._solver.steps.line_search import armijo_search, wolfe_search
 from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
 
 # Turns that gain next to nothing: a huge cell needs dozens. Four will do if rounding is the cause.
 _MOST_IDLE = 120
 _SLIGHT = 1e-6  # of the mean curvature: a row with more is never left out
 _MORE_ROWS = 6  # times as many, in a second try of the proof alone
+PROOF_TURNS = 2  # of a plan that takes no steps
+_UNDERDRAW = 0.97  # of the first sample, since a draw may come out larger than asked
+_NOISE_MARGIN = 10  # a probability below the square of this many times the noise may be left out
+_LOST_IN_NOISE = 8  # a step this much shorter than the noise is no step
+_SHORT_STEP = 1e-4  # of the target, as a squared length
 
 
 class Newton(NamedTuple):
@@ -61,7 +67,7 @@ def start(problem: Problem, lam: Array, init: Array) -> Newton:
     theta, zero = design.from_original(init).astype(lam.dtype), jnp.int32(0)
     return Newton(
         lam=lam,
-        point=Point(theta, jnp.full_like(lam, jnp.inf), jnp.zeros_like(theta), None),
+        point=Point(theta, jnp.full_like(lam, jnp.inf), jnp.zeros_like(theta)),
         direction=jnp.zeros_like(theta),
         status=jnp.int32(DESCENDING),
         gap=jnp.full_like(lam, jnp.inf),
@@ -112,9 +118,7 @@ def _examine(plan: NewtonPlan, problem: Problem, state: Newton) -> Newton:
     none = jnp.zeros_like(unpenalised)
     repeats = when(cause[0] < 0, lambda: redundant(rows, unpenalised, plan.columns), none)
     return state._replace(
-        point=state.point._replace(
-            value=at.value, gradient=at.slope + state.lam * objective.penalty.l2 * theta
-        ),
+        point=at.point(problem, state.lam, theta),
         status=jnp.where(cause[0] >= 0, int(Status.SEPARABLE), state.status),
         gap=jnp.nan_to_num(as_gap(jnp.full_like(at.value, jnp.inf), at.value, at.unsure)),
         cause=cause,
@@ -137,7 +141,7 @@ def _try_tree(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton)
         Status.PRECISION: sample >= len(problem.leverage),
     }
     return state._replace(
-        point=state.point._replace(theta=theta, value=at.value),
+        point=at.point(problem, lam, theta),
         status=first_status(verdicts, DESCENDING),
         gap=gap,
         turns=state.turns + 1,
@@ -148,24 +152,25 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
     lam, objective, penalty = state.lam, problem.objective, problem.objective.penalty
     moving = state.direction.any()
 
-    def at(theta: Array) -> Point:
-        return Point(theta, *objective.evaluate(theta, lam)[:2], None)
+    at = partial(objective.evaluate, lam=lam)
 
     def step() -> tuple[Array, Array]:
         start, direction = state.point, state.direction
-        if penalty.kind == "l2":
-            point, length, _ = search(at, start, direction, moving, jnp.bool_(False))
+        if penalty.smooth:
+            point, length, _ = wolfe_search(at, start, direction, moving, jnp.bool_(False))
         else:
-            kink = lam * penalty.growth(start.theta, direction)
-            gain = -(start.gradient * direction).sum() - kink
-            point, length, _ = backtrack(at, penalty, lam, start, direction, gain, gain > 0)
+            increase = lam * penalty.increase(start.theta, direction)
+            decrease = -(start.gradient * direction).sum() - increase
+            point, length, _ = armijo_search(
+                at, penalty, lam, start, direction, decrease, decrease > 0
+            )
         return without_absent(problem, point), length
 
     theta, length = when(plan.steps and moving, step, (state.point.theta, jnp.zeros_like(lam)))
     slopes = Slopes.at(problem, lam, theta)
     # Probabilities below the noise may be needed, or may spoil the proof: take turns.
     odd = state.turns % 2 == 1
-    least = odd * jnp.minimum((10 * state.noise) ** 2, _SLIGHT * slopes.curvature.mean())
+    least = odd * jnp.minimum((_NOISE_MARGIN * state.noise) ** 2, _SLIGHT * slopes.curvature.mean())
     rows = _curved_rows(plan, problem, slopes, state.turns, least)
     found = corrected_bound(
         problem, lam, theta, slopes, rows, plan.columns, state.needed, limits.target, state.reach
@@ -176,16 +181,18 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
 
     direction = when(
         plan.steps and going,
-        lambda: _direction(problem, lam, theta, slopes, found, ~odd),
+        lambda: newton_direction(problem, lam, theta, slopes, found, ~odd),
         0 * theta,
     )
     cause = state.cause
     if plan.unpenalised:
         cause = separation.along(problem, theta, direction * unpenalised, slopes.mass.argmax(), odd)
     n_iter = state.n_iter + moving
-    stalled = (moving & (length == 0)) | ~(found.length > found.noise / 8) | ~direction.any()
+    stalled = (
+        (moving & (length == 0)) | ~(found.length > found.noise / _LOST_IN_NOISE) | ~direction.any()
+    )
     # A proof that holds, but is too weak after so short a step, fails on parameters left out.
-    done = found.exists & (found.length**2 < limits.target * OBJECTIVE_FLOOR / 1e4)
+    done = found.exists & (found.length**2 < _SHORT_STEP * limits.target * OBJECTIVE_FLOOR)
     slow = state.point.value - slopes.value < limits.target * OBJECTIVE_FLOOR + slopes.unsure
     scale = jnp.maximum(slopes.value, OBJECTIVE_FLOOR)
     stalled |= slow & (slopes.misplaced**2 > limits.target * scale)
@@ -198,7 +205,7 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
         Status.MAX_ITER: going & (n_iter >= limits.max_iter),
     }
     return state._replace(
-        point=Point(theta, slopes.value, slopes.slope + lam * penalty.l2 * theta, None),
+        point=slopes.point(problem, lam, theta),
         direction=direction,
         status=first_status(verdicts, DESCENDING),
         gap=found.gap,
@@ -217,42 +224,8 @@ def _curved_rows(
 ) -> Rows:
     """The rows with more than the `least` curvature; at first, a sample of them."""
     n, least = len(at.curvature), jnp.maximum(least, rounding.unit(least.dtype) ** 4)
-    first = n if plan.sample == n else 0.97 * plan.sample  # a draw may come out a little larger
+    first = n if plan.sample == n else _UNDERDRAW * plan.sample
     later = n if plan.steps else _MORE_ROWS * plan.sample
     size = jnp.where(turns > 0, later, first).astype(least.dtype)
     sample = Sample.of(jnp.where(at.curvature > least, at.curvature, 0) * problem.leverage, size)
     return Rows(problem.objective, sample.mask(), plan.chunk, least, plan.steps and turns > 0)
-
-
-def _direction(
-    problem: Problem,
-    lam: Array,
-    theta: Array,
-    slopes: Slopes,
-    found: Corrected,
-    whole: Array,
-) -> Float[Array, "K d+1"]:
-    """The Newton step. `whole` is for `active_set.walk`."""
-    penalty, system, slots = problem.objective.penalty, found.system, found.system.slots
-    radius, factor, sizes = lam * penalty.l1, found.factor, penalty.sizes(theta)
-    # A coefficient at zero may leave it downhill, if the loss pulls harder than the penalty.
-    excess = radius * (penalty.sizes(found.dual) - 1)
-    signs = jnp.where(sizes > 0, penalty.signs(theta), penalty.signs(found.dual)) * (radius > 0)
-    pull = slots.gather(lam * penalty.l2 * theta + radius * signs)
-
-    if penalty.kind == "group":  # a group's length is curved across its own direction
-        length = jnp.where(sizes > 0, sizes, excess / slopes.squares.max(axis=0))
-        bend = slots.gather(jnp.where((length > 0) & (radius > 0), radius / length, 0)).ravel()
-        columns, along = slots.columns.ravel(), slots.gather(signs).ravel()
-        across = bend * (columns[:, None] == columns) * jnp.outer(along, along)
-        factor = system.factor(jnp.diag(found.ridge.ravel() + bend) - across)[0]
-    ahead = -matmul(factor, system.gradient(slots.gather(slopes.slope), pull))
-    if penalty.kind == "l2":
-        step = system.push(matmul(factor.T, ahead))[..., 0]
-    else:
-        root = system.push(factor.T).reshape(factor.shape)
-        held = (sizes == 0) & (excess <= 0) & (radius > 0)
-        coef, signs, held = map(slots.gather, (theta, signs, held))
-        step = active_set.walk(root, ahead[:, 0], coef, signs, held, penalty.kind == "group", whole)
-    step = slots.scatter(step, theta.shape[1])
-    return jnp.where(jnp.isfinite(step).all(), step, 0)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from jsoftmax._solver.planning.plan import MOST_ALLOWANCE, Plan, make_plan
 from jsoftmax._solver.planning.shape import Shape
 
-_LEAST_ALLOWANCE = 2**13
+_LEAST_ALLOWANCE = 2**13  # numbers; below, the vectors of rows and parameters are all that is left
 
 
 def footprint(shape: Shape, plan: Plan, lanes: int) -> int:
@@ -19,23 +19,17 @@ def footprint(shape: Shape, plan: Plan, lanes: int) -> int:
     n, K, size = shape.n, shape.n_classes, plan.layout.block or shape.n
     width = (n if plan.in_span else shape.d) + 1
     rows = 20 * n + 6 * n * shape.d * plan.in_span
-    parameters = lanes * K * (width * (56 if plan.penalty == "l2" else 96) + 8 * shape.d)
+    parameters = lanes * K * (width * (56 if plan.penalty.smooth else 96) + 8 * shape.d)
     columns = 64 * width if shape.stored else width * (192 + 4 * size)
     block = (n if plan.layout.at_once else size) * 6 * K * lanes
     if plan.watch:
         gathered = width * (plan.pool if plan.pool < n else 0) * (1 + 2 * shape.streamed)
-        errors = 8 * K * plan.pool + gathered + plan.watch * (3 * width + 3 * K * (1 + lanes))
+        residuals = 8 * K * plan.pool + gathered + plan.watch * (3 * width + 3 * K * (1 + lanes))
     else:
-        errors = K * n * (6 + 4 * lanes)
-    chunk = min(plan.form.sample, 1024)
-    curvature = {
-        "full": K * width * (10 * K * width + 3 * chunk),
-        "blocks": width * ((plan.form.rank + 10) * width + 3 * chunk) + 6 * K**2,
-        "spectral": width * (4 * plan.form.sample + 8 * plan.form.rank),
-        "diagonal": 0,
-    }
+        residuals = K * n * (6 + 4 * lanes)
+    curvature = plan.form.preconditioner.footprint(K, width)
     proof = lanes * (8 * K**2 + size * width // 4)
-    return proof + rows + parameters + columns + block + errors + curvature[plan.form.kind]
+    return proof + rows + parameters + columns + block + residuals + curvature
 
 
 def plans(shape: Shape, hard: bool = False) -> Iterator[Plan]:

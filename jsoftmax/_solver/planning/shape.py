@@ -1,10 +1,12 @@
-"""All that a plan depends on."""
+"""All that a plan depends on: the sizes of a problem, and the kind of device."""
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from jsoftmax._objective.penalties import Kind
+import jax
+
+from jsoftmax._objective.penalties import Ridge
 
 # "tensor" is a GPU with bfloat16 matrix units.
 Processor = Literal["cpu", "gpu", "tensor"]
@@ -17,7 +19,7 @@ class Shape(NamedTuple):
     d: int
     n_classes: int
     stored: int | None = None  # about how many non-zeros, if `X` is sparse
-    penalty: Kind = "l2"
+    penalty: Any = Ridge  # a subclass of `Penalty`; mypy would call that type unhashable
     even: bool = True  # all features have the same penalty factor
     processor: Processor = "cpu"
     devices: int = 1
@@ -29,4 +31,17 @@ class Shape(NamedTuple):
     @property
     def rotatable(self) -> bool:
         """Whether the features may be mixed: that leaves an even L2 penalty as it is."""
-        return self.penalty == "l2" and self.even and self.stored is None
+        return self.penalty.smooth and self.even and self.stored is None
+
+
+def default_device() -> Any:
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+
+
+def processor(device: Any) -> Processor:
+    if device.platform == "cpu":
+        return "cpu"
+    # NVIDIA's cards have bfloat16 matrix units from compute capability 8.0 on.
+    major = str(getattr(device, "compute_capability", "")).partition(".")[0]
+    return "tensor" if major.isdecimal() and int(major) >= 8 else "gpu"

@@ -1,1 +1,4 @@
-"""The kinds of preconditioner."""
+"""The preconditioners. Each is a subclass of `base.Preconditioner` in a file of its own.
+
+`factored`, `low_rank` and `hessian` are the matrices that they build.
+"""

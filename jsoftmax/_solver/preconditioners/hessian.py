@@ -1,20 +1,15 @@
-"""An estimate of the loss's Hessian to multiply by, for the steps of a penalty with a kink."""
+"""An estimate of the loss's Hessian to multiply by, for proximal steps."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Float
 
-from jsoftmax._objective.design import matmul, sum_rows
-from jsoftmax._objective.objective import sum_classes
-from jsoftmax._solver.planning.plan import Plan
-from jsoftmax._solver.preconditioners.centred import Centres
-from jsoftmax._solver.preconditioners.subsample import Seen
-from jsoftmax._solver.problem import DAMPING
-from jsoftmax._solver.sampling import sampled_gram, sampled_hessian
+from jsoftmax._objective.kernels import matmul, sum_classes, sum_rows
+from jsoftmax._solver.problem import DAMPING, Problem
 
 
 class Hessian(NamedTuple):
@@ -22,38 +17,23 @@ class Hessian(NamedTuple):
 
     diagonal: Float[Array, "K d+1"]
     shares: Float[Array, "K d+1"]  # of each class in the sum of the diagonals
-    blocks: Float[Array, "groups m m"] | None
-    centres: (
-        Float[Array, "K d+1"] | None
-    )  # without blocks: each class's, times the root of its mass
+    blocks: Float[Array, "groups m m"] | None = None
+    centres: Float[Array, "K d+1"] | None = None  # each class's, times the root of its mass
 
     @classmethod
-    def blank(cls, plan: Plan, width: int, dtype: jnp.dtype) -> Hessian:
-        zeros = jnp.zeros((plan.n_classes, width), dtype)
-        if plan.form.kind == "diagonal":
-            return cls(zeros, zeros, None, zeros)
-        size = zeros.size // plan.form.rank
-        return cls(zeros, zeros, jnp.zeros((plan.form.rank, size, size), dtype), None)
+    def blank(cls, n_classes: int, width: int, dtype: jnp.dtype, groups: int) -> Hessian:
+        zeros = jnp.zeros((n_classes, width), dtype)
+        if not groups:
+            return cls(zeros, zeros, centres=zeros)
+        return cls(zeros, zeros, jnp.zeros((groups, *[zeros.size // groups] * 2), dtype))
 
-    def rebuilt(self, plan: Plan, seen: Seen, centres: Centres, size: Array) -> Hessian:
-        (problem, error), curvature, blocks, roots = seen, seen.curvature, self.blocks, None
+    @classmethod
+    def of(cls, problem: Problem, diagonal: Array, **parts: Array) -> Hessian:
+        diagonal = diagonal.reshape(len(problem.shares), -1) + DAMPING * problem.mean_square
+        diagonal += jnp.finfo(diagonal.dtype).tiny ** 0.5
+        return cls(diagonal, diagonal / sum_classes(diagonal), **parts)
 
-        def build(k: Array, blocks: Array) -> Array:
-            return blocks.at[k].set(sampled_gram(plan, problem, curvature[k], size))
-
-        if blocks is None:
-            diagonal = problem.objective.design.square_sums(curvature)
-            roots = jnp.where(centres.mass > 0, 0.999 * centres.sums * centres.mass**-0.5, 0)
-        else:
-            if plan.form.kind == "full":
-                blocks = sampled_hessian(plan, problem, error, size).reshape(blocks.shape)
-            else:
-                blocks = lax.fori_loop(0, len(blocks), build, blocks)
-            diagonal = jnp.diagonal(blocks, axis1=1, axis2=2).reshape(self.diagonal.shape)
-        diagonal += DAMPING * problem.mean_square + jnp.finfo(error.dtype).tiny ** 0.5
-        return Hessian(diagonal, diagonal / sum_classes(diagonal), blocks, roots)
-
-    def times(self, step: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
+    def matvec(self, step: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
         """The product with `step`. What all classes have in common moves no probability."""
         if self.blocks is not None and len(self.blocks) == 1:
             return matmul(self.blocks[0], step.ravel()).reshape(step.shape)

@@ -1,57 +1,69 @@
-"""A preconditioner for many classes or features: one eigenbasis that all classes share."""
+"""One Kronecker factor that all classes share: for many classes or features."""
 
 from __future__ import annotations
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
-from jsoftmax._objective.design import matmul
-from jsoftmax._objective.objective import sum_classes
-from jsoftmax._solver.planning.plan import Plan
-from jsoftmax._solver.preconditioners.centred import Centred, Centres
-from jsoftmax._solver.preconditioners.subsample import Seen
+from jsoftmax._objective.kernels import matmul, sum_classes
+from jsoftmax._solver.preconditioners.base import Curvature, Preconditioner
+from jsoftmax._solver.preconditioners.low_rank import DiagonalPlusLowRank
 from jsoftmax._solver.problem import DAMPING
 from jsoftmax._solver.sampling import Sample
 
 _GOLDEN = 0.618034  # its multiples spread evenly between whole numbers
 
 
-def spectral(plan: Plan, seen: Seen, centres: Centres, lam: Array) -> tuple[Centred, Array]:
-    """The leading eigenvectors of the spread that the classes share, from a sample of rows.
+class Spectral(Preconditioner):
+    """The leading eigenvectors of the rows' spread about their classes' centres."""
 
-    Returns the preconditioner and whether rounding has left all of the curvature in sight.
-    """
-    problem, curvature, mass = seen.problem, seen.curvature, centres.mass + DAMPING
-    design = problem.objective.design
-    pooled = sum_classes(curvature) / mass.sum()
-    total, size = plan.layout.total, -(-plan.form.sample // plan.layout.devices)
-    index, stands_for = Sample.of(pooled * problem.leverage, size).draw(0, size)
-    # Each drawn row is measured from the centre of one class, in proportion to its curvature there.
-    ends = jnp.cumsum(curvature[:, index], axis=0)
-    owners = (ends < ends[-1] * (jnp.arange(size, dtype=ends.dtype) * _GOLDEN % 1)).sum(axis=0)
-    rows = (design.rows(index) - centres.means[owners])[:, :-1]
-    weighted = rows * jnp.sqrt(pooled[index] * stands_for)[:, None]
+    def blank(self, n_classes: int, width: int, dtype: jnp.dtype) -> Any:
+        return DiagonalPlusLowRank.blank(n_classes, width, self.rank, dtype)
 
-    d = rows.shape[1]
-    basis = jnp.eye(d, plan.form.rank, dtype=rows.dtype)
-    if plan.form.rank < d:  # one step of subspace iteration, started from sums of the rows
-        groups = jnp.pad(weighted, ((0, -size % plan.form.rank), (0, 0))).reshape(
-            -1, plan.form.rank, d
+    def build(self, at: Curvature, old: Any) -> tuple[Any, Array]:
+        design, mass = at.pool.problem.objective.design, at.centres.mass + DAMPING
+        basis, values = self._eigenpairs(self._deviations(at), design.layout.total)
+        info = jnp.finfo(values.dtype)
+        values = jnp.maximum(values, info.eps**1.5 * values.max() + info.tiny**0.5)
+
+        scales = (mass * values + at.lam) ** -0.5
+        rest = scales.max(axis=1, keepdims=True)
+        across = jnp.hstack([jnp.broadcast_to(rest, (len(mass), len(basis))), mass**-0.5])
+        basis = jnp.pad(basis, ((0, 1), (0, 0)))
+        factor = DiagonalPlusLowRank.of(basis, scales - rest, across, at.centres, design.scale[-1])
+        resolved = info.eps * values.max() < values.min() + at.lam / mass.max()
+        return factor, resolved | (values.dtype == jnp.float64)
+
+    def footprint(self, n_classes: int, width: int) -> int:
+        return width * (4 * self.sample + 8 * self.rank)
+
+    def _deviations(self, at: Curvature) -> Float[Array, "m d"]:
+        """Weighted rows, each less the centre of a class drawn in proportion to its curvature."""
+        problem, curvature, design = (
+            at.pool.problem,
+            at.pool.curvature,
+            at.pool.problem.objective.design,
         )
-        basis = jnp.linalg.qr(total(groups.sum(axis=0)).T)[0]
-        basis = jnp.linalg.qr(total(matmul(weighted.T, matmul(weighted, basis))))[0]
-        weighted = matmul(weighted, basis)
-    rotation = jnp.linalg.eigh(total(matmul(weighted.T, weighted)))[1]
-    # Measured anew, because eigh finds small eigenvalues only to the rounding of the largest.
-    values = total((matmul(weighted, rotation) ** 2).sum(axis=0))
-    eps = jnp.finfo(rows.dtype).eps
-    floor = eps**1.5 * values.max() + jnp.finfo(rows.dtype).tiny ** 0.5
-    values = jnp.maximum(values, floor)
+        pooled = sum_classes(curvature) / (at.centres.mass + DAMPING).sum()
+        size = -(-self.sample // design.layout.devices)
+        index, stands_for = Sample.of(pooled * problem.leverage, size).draw(0, size)
+        ends = jnp.cumsum(curvature[:, index], axis=0)
+        owners = (ends < ends[-1] * (jnp.arange(size, dtype=ends.dtype) * _GOLDEN % 1)).sum(axis=0)
+        rows = (design.rows(index) - at.centres.means[owners])[:, :-1]
+        return rows * jnp.sqrt(pooled[index] * stands_for)[:, None]
 
-    scales = (mass * values + lam) ** -0.5
-    rest = scales.max(axis=1, keepdims=True)
-    basis = jnp.pad(matmul(basis, rotation), ((0, 1), (0, 0)))
-    across = jnp.hstack([jnp.broadcast_to(rest, (len(mass), d)), mass**-0.5])
-    preconditioner = Centred.of(basis, scales - rest, across, centres, design.scale[-1])
-    resolved = (eps * values.max() < values.min() + lam / mass.max()) | (rows.dtype == jnp.float64)
-    return preconditioner, resolved
+    def _eigenpairs(self, rows: Float[Array, "m d"], total: Any) -> tuple[Array, Array]:
+        """Of `rowsᵀ rows`, by one subspace iteration (Halko, Martinsson and Tropp 2011)."""
+        size, d = rows.shape
+        basis = jnp.eye(d, self.rank, dtype=rows.dtype)
+        if self.rank < d:
+            groups = jnp.pad(rows, ((0, -size % self.rank), (0, 0))).reshape(-1, self.rank, d)
+            basis = jnp.linalg.qr(total(groups.sum(axis=0)).T)[0]
+            basis = jnp.linalg.qr(total(matmul(rows.T, matmul(rows, basis))))[0]
+            rows = matmul(rows, basis)
+        rotation = jnp.linalg.eigh(total(matmul(rows.T, rows)))[1]
+        # Measured anew, because eigh finds small eigenvalues only to the rounding of the largest.
+        return matmul(basis, rotation), total((matmul(rows, rotation) ** 2).sum(axis=0))

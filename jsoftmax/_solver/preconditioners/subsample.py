@@ -8,57 +8,64 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from jsoftmax._objective.design import matmul
-from jsoftmax._objective.objective import Objective
-from jsoftmax._solver.planning.plan import Plan
-from jsoftmax._solver.preconditioners.centred import Centres
+from jsoftmax._objective.kernels import matmul
+from jsoftmax._objective.objective import Objective, Point
+from jsoftmax._solver.preconditioners.low_rank import Centres
 from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.sampling import Sample
-from jsoftmax._solver.steps.line_search import Point
+
+_RARITY = 0.75  # the power of its share by which a small class is favoured; 1 would make all equal
 
 
-class Seen(NamedTuple):
-    """Some rows, with their errors `P − Y` at one point."""
+class Residuals(NamedTuple):
+    """Some rows, with their residuals `P − Y` at one point."""
 
     problem: Problem
-    error: Float[Array, "K n"]
+    residual: Float[Array, "K n"]
 
     @classmethod
-    def at(cls, problem: Problem, theta: Array) -> Seen:
+    def at(cls, problem: Problem, theta: Array) -> Residuals:
         return cls(problem, problem.objective.each_row(lambda block: block.losses(theta)[1]))
 
     @property
     def curvature(self) -> Float[Array, "K n"]:
-        return self.problem.objective.curvature(self.error)
+        return self.problem.objective.curvature(self.residual)
 
     def centres(self) -> Centres:
         design = self.problem.objective.design
-        return design.fold(lambda *block: (Centres.of(*block), None), self.curvature)[0]
+        return design.reduce_blocks(lambda *block: (Centres.of(*block), None), self.curvature)[0]
 
 
-def stand_ins(plan: Plan, problem: Problem, point: Point) -> tuple[Seen, Centres, Problem | None]:
+def subsample(
+    problem: Problem, point: Point, pool_size: int, watched_size: int
+) -> tuple[Residuals, Centres, Problem | None]:
     """The rows to build a preconditioner from, the classes' centres among all rows, and the fewer
     rows on which to watch it go stale."""
-    if point.error is not None:
-        seen = Seen(problem, point.error)
+    if point.residual is not None:
+        seen = Residuals(problem, point.residual)
         return seen, seen.centres(), None
     objective = problem.objective
-    rarity = jnp.where(problem.shares > 0, problem.shares, 1) ** -0.75
+    rarity = jnp.where(problem.shares > 0, problem.shares, 1) ** -_RARITY
 
-    def need(objective: Objective, error: Array) -> Array:
-        # The error bounds the curvature of a labelled row. A small class must get its rows too.
-        doubt = abs(error) if objective.y.ndim == 1 else abs(error) + objective.proba(error)
-        return matmul(rarity, doubt)
+    def need(objective: Objective, residual: Array) -> Array:
+        # The residual bounds the curvature of a labelled row. A small class must get its rows too.
+        bound = (
+            abs(residual) if objective.y.ndim == 1 else abs(residual) + objective.proba(residual)
+        )
+        return matmul(rarity, bound)
 
     def survey(block: Objective) -> tuple[Centres, tuple[Array, Array]]:
-        error = block.losses(point.theta)[1]
-        return Centres.of(block.design, block.curvature(error)), (need(block, error), error)
+        residual = block.losses(point.theta)[1]
+        return Centres.of(block.design, block.curvature(residual)), (
+            need(block, residual),
+            residual,
+        )
 
-    centres, (needs, error) = objective.fold(survey)
-    pool = Seen(problem, error)
-    if plan.pool < len(needs):
-        pool = Seen.at(thinned(problem, needs, plan.pool), point.theta)
-    return pool, centres, thinned(problem, needs, plan.watch)
+    centres, (needs, residual) = objective.reduce_blocks(survey)
+    pool = Residuals(problem, residual)
+    if pool_size < len(needs):
+        pool = Residuals.at(thinned(problem, needs, pool_size), point.theta)
+    return pool, centres, thinned(problem, needs, watched_size)
 
 
 def thinned(problem: Problem, need: Float[Array, " n"], size: int) -> Problem:

@@ -1,21 +1,29 @@
-"""One step of jaxopt's L-BFGS with our own line search. The only file that imports jaxopt."""
+"""The step for a smooth objective: preconditioned L-BFGS (Liu and Nocedal 1989), by jaxopt.
+
+This is the only file that imports jaxopt.
+"""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsoftmax._objective.objective import Point
+from jsoftmax._objective.penalties import Penalty
+from jsoftmax._solver.preconditioners.base import Factor
+from jsoftmax._solver.steps.line_search import Evaluate, wolfe_search
 from jsoftmax._solver.steps.quiet_import import import_quietly
 
 Memory = Any  # jaxopt's LbfgsState
-Found = TypeVar("Found")
 
-_HISTORY = 6
+_HISTORY = 6  # pairs; the preconditioner is rebuilt before more would pay
+_LEAST_GAMMA = 0.05  # below, the preconditioner is far out, and a wall may stand beyond any trial
+_FASTEST_FALL = 10  # of the decrease from one step to the next, as far as a guess assumes
 
 
 @functools.cache
@@ -36,8 +44,8 @@ def _solver(function: Callable[[Array], Any]) -> Any:
     )
 
 
-def empty_memory(gradient: Array) -> Memory:
-    """The memory of a solver that has seen only this gradient."""
+def init(matrix: Factor, gradient: Array) -> Memory:
+    gradient = matrix.rmatvec(gradient)
     zero = jnp.zeros((), gradient.dtype)
     memory = _solver(lambda _: ((zero, None), gradient)).init_state(jnp.zeros_like(gradient))
     # A weakly typed leaf would turn strong after one step, and compile everything again.
@@ -45,20 +53,26 @@ def empty_memory(gradient: Array) -> Memory:
 
 
 def step(
-    memory: Memory, search: Callable[[Array], tuple[Array, Array, Found]]
-) -> tuple[Memory, Found]:
-    """Take one step. `search(direction)` returns a step length, the gradient there, and a result.
+    at: Evaluate,
+    penalty: Penalty,
+    lam: Array,
+    matrix: Factor,
+    memory: Memory,
+    start: Point,
+    moving: Array,
+) -> tuple[Memory, Point, Array, Array]:
+    """jaxopt's line searches copy the data for each lane under `vmap`, so jaxopt takes a unit step
+    from the origin and our search runs as its objective. A curvature pair means the same at any
+    length, so the change of gradient is scaled to that unit step."""
 
-    jaxopt's line searches copy the data for each lane under `vmap`, so jaxopt takes a unit step
-    from the origin and `search` runs as its objective. A curvature pair means the same at any
-    length, so the change of gradient is scaled to that unit step.
-    """
-
-    def at_unit_step(direction: Array) -> tuple[tuple[Array, tuple[Array, Found]], Array]:
-        length, gradient, found = search(direction)
+    def at_unit_step(u: Array) -> tuple[tuple[Array, Any], Array]:
+        extrapolate = memory.gamma > _LEAST_GAMMA
+        point, length, decrease = wolfe_search(at, start, matrix.matvec(u), moving, extrapolate)
+        gradient = matrix.rmatvec(point.gradient)
         change = jnp.where(length > 0, (gradient - memory.grad) / length, 0)
-        return (memory.value, (gradient, found)), memory.grad + change
+        return (memory.value, (gradient, point, decrease)), memory.grad + change
 
     _, new = _solver(at_unit_step).update(jnp.zeros_like(memory.grad), memory)
-    gradient, found = new.aux
-    return new._replace(grad=gradient, aux=None), found
+    gradient, point, decrease = new.aux
+    guess = jnp.maximum(jnp.where(moving, decrease / _FASTEST_FALL, 0), (gradient**2).sum() / 2)
+    return new._replace(grad=gradient, aux=None), point, decrease, guess

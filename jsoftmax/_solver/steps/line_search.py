@@ -9,22 +9,27 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
+from jsoftmax._objective.objective import Point
 from jsoftmax._objective.penalties import Penalty
+from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
 
-_FLATTER = 0.7  # a step is accepted once the slope has fallen to this share
-_STRAIGHT = 0.03  # how far, as a share of the gain, the line may be from a parabola
+# Wolfe's conditions (Nocedal and Wright 2006, section 3.1), with their c₁ and c₂.
+_ARMIJO = 0.1
+_CURVATURE = 0.7
+# A line that is this close to a parabola, as a share of the decrease, is taken for one, if the
+# trial's slope lies between these multiples of the first.
+_PARABOLA = 0.03
+_LONGEST_EXTRAPOLATION, _LONGEST_OVERSHOOT = 0.45, -4
+_GROWTH = 1.5, 20  # of a trial over one that fell short
+_SAFEGUARD = 0.1, 0.8  # of the bracket, between which a trial is kept; nearer to a start at zero
+_NEAREST = 1e-4
+_INTERPOLATIONS = 4  # after these the bracket is bisected
+_BACKTRACKING = 0.4
+_ROUNDINGS = 16  # of the objective, by which it may seem to have risen
+_LEGIBLE = 30  # times that, before differences of the objective are believed
+# Enough to cross all lengths that float32 can tell apart.
 _MOST_TRIALS = 40
 _MOST_SHORTENINGS = 24
-
-
-class Point(NamedTuple):
-    """Parameters, with all that is known about the objective there."""
-
-    theta: Float[Array, "K d+1"]
-    value: Float[Array, ""]
-    gradient: Float[Array, "K d+1"]
-    error: Float[Array, "K n"] | None  # if the plan keeps it
-
 
 Evaluate = Callable[[Array], Point]
 
@@ -39,22 +44,25 @@ class _Trial(NamedTuple):
     above: Float[Array, " 3"]  # and of the shortest one past it
 
 
-def search(
-    at: Evaluate, start: Point, direction: Array, moving: Array, bold: Array
+def wolfe_search(
+    at: Evaluate, start: Point, direction: Array, moving: Array, extrapolate: Array
 ) -> tuple[Point, Float[Array, ""], Float[Array, ""]]:
-    """Move near the minimum along `direction`; return the point, the step length and the gain.
+    """Move near the minimum along `direction`; return the point, the step length and the decrease.
 
     The search follows slopes, which stay accurate long after differences of the objective have
-    drowned in rounding. The length and the gain are zero if no step could be trusted. Unless
-    `moving`, it only evaluates the start anew. Only if `bold` may it end beyond its last trial.
+    drowned in rounding (Hager and Zhang 2005). The length is zero if no step could be trusted.
+    Unless `moving`, it only evaluates the start. It may `extrapolate` beyond its last trial.
     """
     slope0, rounding = (start.gradient * direction).sum(), _rounding(start)
     ceiling = start.value + rounding
 
     def on_parabola(length: Array, slope: Array, value: Array) -> Array:
         fall = length * (slope0 + slope) / 2
-        fits = abs(value - start.value - fall) <= rounding - _STRAIGHT * length * slope0
-        return fits & (slope > 0.45 * slope0 * bold) & (slope < -4 * slope0)
+        fits = abs(value - start.value - fall) <= rounding - _PARABOLA * length * slope0
+        near = (slope > _LONGEST_EXTRAPOLATION * slope0 * extrapolate) & (
+            slope < _LONGEST_OVERSHOOT * slope0
+        )
+        return fits & near
 
     def try_next(last: _Trial) -> _Trial:
         length = jnp.where(last.number == 0, 1, _next_length(last, slope0, rounding))
@@ -64,8 +72,8 @@ def search(
         point = at(_along(start, direction, length))
         value, slope = point.value, (point.gradient * direction).sum()
         # Short of the minimum the objective has surely fallen. Past it, that has to be seen.
-        fallen = (slope <= 0) | (value <= ceiling + 0.1 * length * slope0)
-        flat = (abs(slope) <= -_FLATTER * slope0) & fallen
+        fallen = (slope <= 0) | (value <= ceiling + _ARMIJO * length * slope0)
+        flat = (abs(slope) <= -_CURVATURE * slope0) & fallen
         done = flat | on_parabola(length, slope, value) | final
         here = jnp.stack([length, slope, value])
         below = jnp.where(slope < 0, here, last.below)
@@ -85,7 +93,7 @@ def search(
     return point, length, -length * (slope0 + slope) / 2
 
 
-def backtrack(
+def armijo_search(
     at: Evaluate,
     penalty: Penalty,
     lam: Array,
@@ -94,24 +102,24 @@ def backtrack(
     foreseen: Array,
     moving: Array,
 ) -> tuple[Point, Float[Array, ""], Float[Array, ""]]:
-    """As `search`, for a proximal step: whole if that gains a fair share of what was foreseen."""
+    """As `wolfe_search`, for a proximal step: backtrack to a share of the `foreseen` decrease."""
     slope0 = (start.gradient * direction).sum()
 
-    def gain_at(length: Array, slope: Array) -> Array:
-        kink = lam * penalty.growth(start.theta, length * direction)
-        return -length * (slope0 + slope) / 2 - kink
+    def decrease_at(length: Array, slope: Array) -> Array:
+        nonsmooth = lam * penalty.increase(start.theta, length * direction)
+        return -length * (slope0 + slope) / 2 - nonsmooth
 
     def try_next(last: _Trial) -> _Trial:
-        length = jnp.where(last.number == 0, 1, last.length * 0.4)
+        length = jnp.where(last.number == 0, 1, last.length * _BACKTRACKING)
         length = jnp.where((last.number == _MOST_SHORTENINGS) | ~moving, 0, length)
         point = at(_along(start, direction, length))
-        slope, least = (point.gradient * direction).sum(), 0.1 * length * foreseen
+        slope, least = (point.gradient * direction).sum(), _ARMIJO * length * foreseen
         fallen = point.value <= start.value + _rounding(start) - least
-        done = ((gain_at(length, slope) >= least) & fallen) | (length == 0)
+        done = ((decrease_at(length, slope) >= least) & fallen) | (length == 0)
         return _Trial(last.number + 1, done, length, slope, point, last.below, last.above)
 
     end = lax.while_loop(lambda trial: ~trial.done, try_next, _no_trial(start, slope0))
-    return end.point, end.length, gain_at(end.length, end.slope)
+    return end.point, end.length, decrease_at(end.length, end.slope)
 
 
 def _along(start: Point, direction: Array, length: Array) -> Array:
@@ -125,8 +133,7 @@ def _no_trial(start: Point, slope0: Array) -> _Trial:
 
 
 def _rounding(start: Point) -> Array:
-    """A few roundings of the objective."""
-    return 16 * jnp.finfo(start.value.dtype).eps * (0.01 + start.value)
+    return _ROUNDINGS * jnp.finfo(start.value.dtype).eps * (OBJECTIVE_FLOOR + start.value)
 
 
 def _next_length(last: _Trial, slope0: Array, rounding: Array) -> Array:
@@ -136,12 +143,16 @@ def _next_length(last: _Trial, slope0: Array, rounding: Array) -> Array:
     that is the whole bracket; far past the minimum, where the slope levels off, it is the start.
     """
     (low, low_slope, low_value), (high, high_slope, high_value) = last.below, last.above
-    growth = jnp.where(low_slope > slope0, slope0 / (slope0 - low_slope), 20)
+    growth = jnp.where(low_slope > slope0, slope0 / (slope0 - low_slope), jnp.inf)
     width, rise = high - low, high_slope - low_slope
     middle = (high_slope - (high_value - low_value) / width) / rise
-    middle = jnp.where(rise * width > 30 * rounding, jnp.clip(middle, 0, 1), 0.5)
+    middle = jnp.where(rise * width > _LEGIBLE * rounding, jnp.clip(middle, 0, 1), 0.5)
     first, last_ = jnp.maximum(0, 2 * middle - 1), jnp.minimum(1, 2 * middle)
     share = jnp.nan_to_num(first - (last_ - first) * low_slope / rise)
-    between = low + width * jnp.clip(share, jnp.where(low > 0, 0.1, 1e-4), 0.8)
-    bisection = jnp.where((last.number > 4) & (low > 0), jnp.sqrt(low * high), between)
-    return jnp.where(jnp.isinf(high), low * jnp.clip(growth, 1.5, 20), bisection)
+    between = low + width * jnp.clip(
+        share, jnp.where(low > 0, _SAFEGUARD[0], _NEAREST), _SAFEGUARD[1]
+    )
+    bisection = jnp.where(
+        (last.number > _INTERPOLATIONS) & (low > 0), jnp.sqrt(low * high), between
+    )
+    return jnp.where(jnp.isinf(high), low * jnp.clip(growth, *_GROWTH), bisection)

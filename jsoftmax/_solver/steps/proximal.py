@@ -1,7 +1,7 @@
-"""The step for a penalty with a kink: a proximal quasi-Newton step, which lands on exact zeros.
+"""The step for a nonsmooth penalty: proximal quasi-Newton (Lee, Sun and Saunders 2014).
 
 The loss is replaced by a quadratic model, the estimated Hessian with a BFGS update for each step
-since. The model plus the true penalty is minimised without touching `X`, over all features.
+since. The model plus the true penalty is minimised without touching `X`, and lands on zeros.
 """
 
 from __future__ import annotations
@@ -13,26 +13,31 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jsoftmax._objective.design import matmul
-from jsoftmax._objective.objective import sum_classes
+from jsoftmax._objective.kernels import matmul, sum_classes
+from jsoftmax._objective.objective import Point
 from jsoftmax._objective.penalties import Penalty
 from jsoftmax._solver.preconditioners.hessian import Hessian
-from jsoftmax._solver.steps.line_search import Evaluate, Point, backtrack
+from jsoftmax._solver.steps.line_search import Evaluate, armijo_search
 
-_MOST_INNER = 4096
-_PAIRS, _FEW_PAIRS = 12, 4  # the second where the updates cost more than the estimate itself
+# The second of each is for a Hessian without blocks, which costs less than its updates.
+_PAIRS = 12, 4
+_LEAST_TURNS = 16, 8
+_MOST_TURNS = 4096  # only so that the loop ends
+_WORTH_DOUBLING = 1.15  # the turns are doubled while that multiplies the decrease by this
+_LEAST_CURVATURE = 1e-6  # over the model's, of a pair that keeps it safely positive definite
+_RAISE, _RELAX = 1.3, 0.95  # the Lipschitz estimate, after a step that was too long, or was not
 
 
 class Memory(NamedTuple):
-    """The BFGS updates: the model gains `v vᵀ` for even rows `v` and loses it for odd ones."""
+    """The BFGS updates: the model adds `v vᵀ` for even rows `v` and subtracts it for odd ones."""
 
     updates: Float[Array, "2*pairs K*(d+1)"]
     pairs: Int[Array, ""]
     gamma: Float[Array, ""]  # the length of the last step
 
 
-def empty_memory(hessian: Hessian, gradient: Array) -> Memory:
-    pairs = _FEW_PAIRS if hessian.blocks is None else _PAIRS
+def init(matrix: Hessian, gradient: Array) -> Memory:
+    pairs = _PAIRS[matrix.blocks is None]
     updates = jnp.zeros((2 * pairs, gradient.size), gradient.dtype)
     return Memory(updates, jnp.int32(0), jnp.ones((), gradient.dtype))
 
@@ -41,18 +46,19 @@ def step(
     at: Evaluate,
     penalty: Penalty,
     lam: Array,
-    hessian: Hessian,
+    matrix: Hessian,
     memory: Memory,
     start: Point,
     moving: Array,
 ) -> tuple[Memory, Point, Array, Array]:
-    """Take one step. Returns the new memory and point, its gain, and a guess at the next gain."""
-    best = _minimise_model(penalty, lam, hessian, memory.updates, start, moving)
-    point, length, gain = backtrack(at, penalty, lam, start, best.step, best.gain, moving)
+    best = _minimise_model(penalty, lam, matrix, memory.updates, start, moving)
+    point, length, decrease = armijo_search(
+        at, penalty, lam, start, best.step, best.decrease, moving
+    )
 
     change = point.gradient - start.gradient
     seen, foreseen = (best.step * change).sum() * length, (best.step * best.product).sum()
-    usable = (seen > 1e-6 * length**2 * foreseen) & (foreseen > 0)
+    usable = (seen > _LEAST_CURVATURE * length**2 * foreseen) & (foreseen > 0)
     pair = jnp.stack([change / jnp.sqrt(seen), best.product / jnp.sqrt(foreseen)]).reshape(2, -1)
     # Each update builds on those before it, so a full memory is emptied, not rotated.
     full = 2 * memory.pairs == len(memory.updates)
@@ -61,73 +67,74 @@ def step(
     )
     memory = Memory(jnp.where(full, 0, updates), jnp.where(full, 0, memory.pairs + 1), length)
     # A shortened step stops short of its zeros, and must not be the last.
-    next_gain = jnp.where(length == 1, gain / 2, jnp.inf)
-    return memory, point, gain, next_gain
+    next_decrease = jnp.where(length == 1, decrease / 2, jnp.inf)
+    return memory, point, decrease, next_decrease
 
 
 class _Iterate(NamedTuple):
     step: Float[Array, "K d+1"]
     product: Float[Array, "K d+1"]  # with the model's Hessian
-    gain: Float[Array, ""]
+    decrease: Float[Array, ""]
 
 
 class _Inner(NamedTuple):
     best: _Iterate
     before: _Iterate
     momentum: Float[Array, ""]
-    stiffness: Float[Array, ""]  # the model's curvature, in units of its diagonal
+    lipschitz: Float[Array, ""]  # the model's curvature, in units of its diagonal
     turns: Int[Array, ""]
-    mark: Float[Array, ""]  # the gain when `turns` was last a power of two
+    mark: Float[Array, ""]  # the decrease when `turns` was last a power of two
     done: Bool[Array, ""]
 
 
 def _minimise_model(
     penalty: Penalty, lam: Array, hessian: Hessian, updates: Array, point: Point, moving: Array
 ) -> _Iterate:
-    """Accelerated proximal gradient, until doubling the turns has added little to the gain."""
+    """FISTA (Beck and Teboulle 2009), with the restarts of O'Donoghue and Candès (2015)."""
     ridge = lam * penalty.l2
-    # The loss's gradient sums to zero over the classes. What rounding adds would gain without end.
+    # The loss's gradient sums to zero over the classes. Rounding would leave the model no minimum.
     gradient = point.gradient - hessian.shares * sum_classes(point.gradient - ridge * point.theta)
-    diagonal = hessian.diagonal + ridge
-    if penalty.kind == "group":  # a group shrinks as one
-        diagonal = jnp.where(penalty.l1 > 0, diagonal.max(axis=0), diagonal)
+    diagonal = penalty.prox_metric(hessian.diagonal + ridge)
+    signs = (1 - 2 * (jnp.arange(len(updates)) % 2)).astype(updates.dtype)
 
-    def times(step: Array) -> Array:
-        product = hessian.times(step) + ridge * step
-        along = matmul(updates, step.ravel()) * (1 - 2 * (jnp.arange(len(updates)) % 2)).astype(
-            step.dtype
-        )
+    def matvec(step: Array) -> Array:
+        product = hessian.matvec(step) + ridge * step
+        along = matmul(updates, step.ravel()) * signs
         return product + matmul(along, updates).reshape(step.shape)
+
+    least = _LEAST_TURNS[hessian.blocks is None]
 
     def turn(inner: _Inner) -> _Inner:
         best, share = inner.best, inner.momentum / (inner.momentum + 3)
         ahead, ahead_product = (
             x + share * (x - old) for x, old in zip(best[:2], inner.before[:2], strict=True)
         )
-        length = 1 / (inner.stiffness * diagonal)
-        step = penalty.shrink(
-            point.theta, ahead - length * (gradient + ahead_product), lam * length
+        length = 1 / (inner.lipschitz * diagonal)
+        step = penalty.prox(point.theta, ahead - length * (gradient + ahead_product), lam * length)
+        product = matvec(step)
+        decrease = -(step * (gradient + product / 2)).sum() - lam * penalty.increase(
+            point.theta, step
         )
-        product = times(step)
-        gain = -(step * (gradient + product / 2)).sum() - lam * penalty.growth(point.theta, step)
 
         moved = step - ahead
         met = (moved * (product - ahead_product)).sum() / (moved**2 * diagonal).sum()
-        too_long, better = met > inner.stiffness, gain > best.gain
+        too_long, better = met > inner.lipschitz, decrease > best.decrease
         turns = inner.turns + 1
         doubled = turns & (turns - 1) == 0
         best = jax.tree.map(
-            lambda new, old: jnp.where(better, new, old), _Iterate(step, product, gain), best
+            lambda new, old: jnp.where(better, new, old), _Iterate(step, product, decrease), best
         )
-        level = (turns >= (8 if hessian.blocks is None else 16)) & ~(best.gain > 1.15 * inner.mark)
+        level = (turns >= least) & ~(best.decrease > _WORTH_DOUBLING * inner.mark)
         return _Inner(
             best=best,
             before=inner.best,
             momentum=jnp.where(better, inner.momentum + 1, 0),
-            stiffness=jnp.where(too_long, 1.3 * met, jnp.where(better, 0.95, 1) * inner.stiffness),
+            lipschitz=jnp.where(
+                too_long, _RAISE * met, jnp.where(better, _RELAX, 1) * inner.lipschitz
+            ),
             turns=turns,
-            mark=jnp.where(doubled, best.gain, inner.mark),
-            done=doubled & (level | (turns >= _MOST_INNER)),
+            mark=jnp.where(doubled, best.decrease, inner.mark),
+            done=doubled & (level | (turns >= _MOST_TURNS)),
         )
 
     zero = jnp.zeros_like(point.value)

@@ -1,6 +1,6 @@
 """Each class's curvature as a centre of its own, and a spread about that centre.
 
-The rows on which a class is in doubt lie together, far from the origin. Along their mean the
+The rows on which a class is in bound lie together, far from the origin. Along their mean the
 curvature stands far above what a diagonal, or a matrix that all classes share, can describe.
 """
 
@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from jsoftmax._objective.design import Design, matmul, sum_rows
-from jsoftmax._objective.objective import sum_classes
+from jsoftmax._objective.design import Design
+from jsoftmax._objective.kernels import matmul, sum_classes, sum_rows
 
 
 class Centres(NamedTuple):
@@ -24,7 +24,7 @@ class Centres(NamedTuple):
 
     @classmethod
     def of(cls, block: Design, curvature: Float[Array, "K n"]) -> Centres:
-        return cls(sum_rows(curvature)[:, None], block.pull_back(curvature))
+        return cls(sum_rows(curvature)[:, None], block.rmatmul(curvature))
 
     @property
     def means(self) -> Float[Array, "K d+1"]:
@@ -32,7 +32,7 @@ class Centres(NamedTuple):
         return jnp.where(self.mass > 0, self.sums / self.mass, 0).at[:, -1].set(0)
 
 
-class Centred(NamedTuple):
+class DiagonalPlusLowRank(NamedTuple):
     """For each class, `P = D (I − a bᵀ)`.
 
     `D` undoes the spread: it scales each feature by `across`, and by `along` more in the directions
@@ -46,14 +46,14 @@ class Centred(NamedTuple):
     b: Float[Array, "K d+1"]
 
     @classmethod
-    def blank(cls, n_classes: int, width: int, rank: int, dtype: jnp.dtype) -> Centred:
+    def blank(cls, n_classes: int, width: int, rank: int, dtype: jnp.dtype) -> DiagonalPlusLowRank:
         shapes = (width, rank), (n_classes, rank), *[(n_classes, width)] * 3
         return cls(*(jnp.zeros(shape, dtype) for shape in shapes))
 
     @classmethod
     def of(
         cls, basis: Array, along: Array, across: Array, centres: Centres, ones: Array
-    ) -> Centred:
+    ) -> DiagonalPlusLowRank:
         """An intercept, if the column of `ones` is on, takes up the centre. Without one, steps
         along the centre are shortened."""
         b = cls(basis, along, across, across, across)._scaled(centres.means) * centres.mass**0.5
@@ -66,13 +66,11 @@ class Centred(NamedTuple):
         """Of `u`."""
         return len(self.across)
 
-    def push(self, u: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
-        """`P u`."""
+    def matvec(self, u: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
         step = self._scaled(u - self.a * (self.b * u).sum(axis=1, keepdims=True))
         return step - sum_classes(step) / len(step)
 
-    def pull(self, gradient: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
-        """`Pᵀ g`, for a gradient that sums to zero over the classes."""
+    def rmatvec(self, gradient: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
         u = self._scaled(gradient)
         return u - self.b * (self.a * u).sum(axis=1, keepdims=True)
 

@@ -1,0 +1,132 @@
+"""When the preconditioner is rebuilt, and from what."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float
+
+from jsoftmax._objective.objective import Point
+from jsoftmax._solver.control import when
+from jsoftmax._solver.planning.plan import Plan
+from jsoftmax._solver.preconditioners.base import Curvature
+from jsoftmax._solver.preconditioners.subsample import Residuals, subsample, thinned
+from jsoftmax._solver.problem import Problem
+from jsoftmax._solver.state import DESCENDING, STALE, State, each_lane
+from jsoftmax._solver.steps import step_for
+
+# The curvature has moved enough if this share of it has changed, or if some direction may be
+# overstated by this factor, counting the rows that have lost all but this share of theirs.
+_DRIFT, _OVERSTATED, _LEFT = 0.15, 100, 1 / 3
+# In iterations: a diagonal's cost, and what is lost with the memory of past steps.
+_LIGHT_COST, _RESTART_COST = 8, 4
+_LEAST_TURN = 0.7  # of its cost, that a preconditioner is used for in any case
+_LONGEST_TURN, _GRACE = 4, 20  # that many times its cost, and iterations more
+# Steps this much shorter than foreseen mean that the sample missed something. That counts as this
+# many rebuilds, and so enlarges the next sample.
+_SHORT_STEP, _MISS = 0.02, 3
+
+
+class Built(NamedTuple):
+    """A preconditioner, as it was built at one point."""
+
+    matrix: Any
+    watched: Problem | None  # a subsample of the rows, unless every row's residual is kept
+    curvature: Float[Array, "K n"]  # of each of those rows at that point
+    lam: Float[Array, ""]
+    reusable: Bool[Array, ""]
+
+    @classmethod
+    def blank(cls, plan: Plan, problem: Problem) -> Built:
+        """A placeholder of the right shape."""
+        K, dtype, watched = plan.n_classes, problem.leverage.dtype, None
+        if plan.watch:
+            shapes = jax.eval_shape(lambda: thinned(problem, problem.leverage, plan.watch))
+            watched = jax.tree.map(jnp.zeros_like, shapes)
+        matrix = plan.preconditioner.blank(K, len(problem.variance), dtype)
+        curvature = jnp.zeros((K, plan.watch or len(problem.leverage)), dtype)
+        return cls(matrix, watched, curvature, jnp.zeros((), dtype), jnp.bool_(False))
+
+    @property
+    def is_light(self) -> Array | bool:
+        return getattr(self.matrix, "is_light", False)
+
+    def rebuilt(
+        self, plan: Plan, problem: Problem, point: Point, lam: Array, rebuilds: Array, easy: Array
+    ) -> Built:
+        pool, centres, watched = subsample(problem, point, plan.pool, plan.watch)
+        own = centres if plan.pool == len(problem.leverage) else pool.centres()
+        at = Curvature(pool, own, centres, lam, rebuilds, easy)
+        matrix, reusable = plan.preconditioner.build(at, self.matrix)
+        new = Built(matrix, watched, self.curvature, lam, reusable)
+        return new._replace(curvature=new.residuals(problem, point).curvature)
+
+    def residuals(self, problem: Problem, point: Point) -> Residuals:
+        """Of the watched rows, at another point."""
+        if self.watched is not None:
+            return Residuals.at(self.watched, point.theta)
+        assert point.residual is not None
+        return Residuals(problem, point.residual)
+
+    def has_drifted(self, problem: Problem, point: Point, lam: Array) -> Bool[Array, ""]:
+        """Whether the curvature has moved enough since this was built to be worth a new one."""
+        seen = self.residuals(problem, point)
+        objective, curvature = seen.problem.objective, seen.curvature
+        drift = objective.total(abs(curvature - self.curvature)).sum()
+        drifted = drift > _DRIFT * objective.total(curvature).sum()
+        if not objective.penalty.smooth:  # its matrix holds no λ
+            return drifted
+        # What a few rows have lost may all lie in one direction, where only λ is left.
+        lost = jnp.maximum(self.curvature - curvature / _LEFT, 0) * seen.problem.square_norms
+        hidden = objective.total(lost).max() / objective.penalty.convexity
+        return drifted | (self.lam + hidden > _OVERSTATED * lam)
+
+
+def is_stale(
+    plan: Plan,
+    problem: Problem,
+    built: Built,
+    lanes: int,
+    state: State,
+    decrease: Array,
+    to_go: Array,
+) -> Array:
+    """Whether this preconditioner has had its turn, and the iterations that it would take to lower
+    the gap by the factor `to_go`, at the present rate, cost more than a new one."""
+    usual = plan.form.build_cost / (plan.form.step_cost * (1 + lanes) / 2)
+    cost = jnp.where(built.is_light, _LIGHT_COST, usual).astype(decrease.dtype)
+    rate = jnp.log(state.first_decrease / decrease) / state.age.astype(decrease.dtype)
+    slow = jnp.log(to_go) > (cost + _RESTART_COST) * rate
+    stale = (state.age >= jnp.maximum(2, _LEAST_TURN * cost - 0.5)) & slow
+    stale = when(stale, lambda: built.has_drifted(problem, state.point, state.lam), stale)
+    stale |= state.age >= _LONGEST_TURN * cost + _GRACE + state.n_iter // 2
+    return stale | (built.is_light & _is_overdue(plan, state))
+
+
+def rebuild(plan: Plan, problem: Problem, state: State, old: Built) -> tuple[State, Built]:
+    """Rebuild the preconditioner, at the middle one of the lanes that are still going."""
+    stuck, lam, point = state.outlook.stuck, state.lam, state.point
+    rebuilds = state.rebuilds + jnp.int32(_MISS) * ((state.memory.gamma < _SHORT_STEP) | stuck)
+    going = (state.status == STALE) | (state.status == DESCENDING)
+    if lam.ndim:
+        rank = jnp.cumsum(going)
+        lane = jnp.argmax(2 * rank > rank[-1])
+        lam, point = jax.tree.map(lambda lanes: lanes[lane], (lam, point))
+    easy = ~(_is_overdue(plan, state) | stuck).any()
+    new = old.rebuilt(plan, problem, point, lam, rebuilds.max(), easy)
+    init = each_lane(lambda gradient: step_for(plan.penalty).init(new.matrix, gradient), state.lam)
+    state = state._replace(
+        memory=init(state.point.gradient),
+        status=jnp.where(going, DESCENDING, state.status),
+        age=jnp.zeros_like(state.age),
+        rebuilds=jnp.where(new.is_light, 0, rebuilds + 1),
+    )
+    return state, new
+
+
+def _is_overdue(plan: Plan, state: State) -> Array:
+    """Whether a diagonal has cost twice what the strong preconditioner would have."""
+    return state.n_iter >= 2 * plan.light_steps
