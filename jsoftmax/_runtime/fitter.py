@@ -10,8 +10,9 @@ import numpy as np
 from jsoftmax._model.model import Model, stacked
 from jsoftmax._model.status import Status
 from jsoftmax._runtime.memory.budget import TooLarge
-from jsoftmax._runtime.newton_fitter import Attempt
-from jsoftmax._runtime.runner import WORK_PER_CALL, Progress, Report, Runner
+from jsoftmax._runtime.runner import Pasts, Progress, Report, Runner
+from jsoftmax._solver.newton.loop import PROOF_TURNS
+from jsoftmax._solver.planning.newton_plan import NewtonPlan, newton_plan
 from jsoftmax._solver.planning.plan import Plan
 from jsoftmax._solver.state import State
 
@@ -44,18 +45,17 @@ class Fitter(Runner):
         """
         max_iter = max_iter or self._data.settings.max_iter
         init = self._cold(len(lams)) if init is None else init
-        models = self._run(lams, init, report, max_iter, self._out_of_depth)
+        models = self._descend(lams, init, [np.empty(0)] * len(lams), report, max_iter)
         while any(model.status not in _FINAL for model in models):
             for i in range(len(models)):
-                models[i] = self._finish(models, i, report, max_iter)
+                models[i] = self._finish(models[i], _showing(models, [i], report), max_iter)
             rest = [i for i, model in enumerate(models) if model.status not in _FINAL]
             if not rest or not self._strengthen():
                 break
             lanes = np.resize(rest, len(lams))  # as many as before, to compile only once
             init = np.stack([stacked(models[i]) for i in lanes])
-            histories = [models[i].history for i in lanes]
-            show = _showing(models, rest, report)
-            again = self._run(lams[lanes], init, show, max_iter, self._out_of_depth, histories)
+            pasts, show = [models[i].history for i in lanes], _showing(models, rest, report)
+            again = self._descend(lams[lanes], init, pasts, show, max_iter)
             models = _merged(models, rest, again)
         if any(model.status == Status.INVALID for model in models):
             raise ValueError("the objective overflows float64; scale down X, lam or init")
@@ -73,47 +73,55 @@ class Fitter(Runner):
                 self._prepare(dtype, self._data.budget(dtype).plan(self._lanes, span=False))
         return self._dtype == dtype and not self._plan.in_span
 
-    def _attempt(self, model: Model, dtype: type) -> Attempt | None:
+    def _descend(
+        self, lams: np.ndarray, init: np.ndarray, pasts: Pasts, report: Report, max_iter: int
+    ) -> list[Model]:
+        """The main loop, until all lanes end or it is out of its depth."""
+        for state, models in self._main_loop(lams, init, pasts, max_iter):
+            if not self._is_going(state) or self._out_of_depth(state, models):
+                break
+            n_iter = int(np.add(self._read(state.n_iter), [*map(len, pasts)]).max())
+            report(Progress(n_iter, float(self._read(state.outlook.forecast).max()), models))
+        return models()
+
+    def _newton_plan(self, model: Model, dtype: type) -> NewtonPlan | None:
         if model.status != Status.PRECISION:
             return None
-        return Attempt.on(model, self._data.rows.penalty_factor, self._data.budget(dtype))
+        free, budget = self._rows.penalty_factor * model.lam == 0, self._data.budget(dtype)
+        support = int(((model.coef != 0) | free).sum(axis=1).max()) if model.l1_ratio else None
+        return newton_plan(budget.shape, int(free.sum()), support, budget.newton_allowance)
 
-    def _is_cheap(self, attempt: Attempt, model: Model) -> bool:
+    def _is_cheap(self, plan: NewtonPlan | None, model: Model) -> bool:
         """Whether a few turns cost little, or no more than the iterations so far."""
-        steps = max(_SHORT_TURN, model.n_iter / _NEWTON_TURNS)
-        return attempt.plan.complete and attempt.plan.cost < max(
-            _QUICK_TURN, steps * self._plan.form.step_cost
-        )
+        worth = max(_SHORT_TURN, model.n_iter / _NEWTON_TURNS) * self._plan.form.step_cost
+        return bool(plan and plan.complete and plan.cost < max(_QUICK_TURN, worth))
 
-    def _finish(self, models: list[Model], lane: int, report: Report, max_iter: int) -> Model:
+    def _finish(self, model: Model, report: Report, max_iter: int) -> Model:
         """One lane's model, after as much of Newton's method as is worth its cost by now."""
 
-        def run(model: Model, attempt: Attempt, turns: float) -> Model:
-            def tell(now: Model) -> None:
-                report(Progress(now.n_iter, now.gap or 0, lambda: _merged(models, [lane], [now])))
-
-            work = WORK_PER_CALL[self._data.shape.processor]
-            limits = self._limits(max_iter - model.n_iter)
-            return attempt.run(self._devices, self._problem, model, limits, turns, work, tell)
+        def run(plan: NewtonPlan, turns: float) -> Model:
+            for now in self._newton(plan, model, max_iter, turns):
+                report(Progress(now.n_iter, now.gap or 0, [now].copy))
+            return now
 
         # Text repeats columns, which only float64 can prove a lasso on.
-        model, shape = models[lane], self._data.shape
-        dtype = np.float64 if shape.stored else self._dtype
-        attempt = self._attempt(model, dtype)
-        if attempt and attempt.plan.complete and not attempt.plan.unpenalised:
-            step = self._plan.form.step_cost
-            worth = attempt.plan.cost > _SLIGHT_TURN or dtype == np.float32
-            if worth and attempt.plan.first_cost < _SHORT_PROOF * step and self._unrotated(dtype):
-                attempt = attempt._replace(plan=attempt.plan._replace(steps=False))
-                model = run(model, attempt, 1 + (attempt.plan.sample < shape.n))
+        dtype = np.float64 if self._data.shape.stored else self._dtype
+        plan = self._newton_plan(model, dtype)
+        if plan and plan.complete and not plan.unpenalised:
+            short = plan.first_cost < _SHORT_PROOF * self._plan.form.step_cost
+            if (
+                short
+                and (plan.cost > _SLIGHT_TURN or dtype == np.float32)
+                and self._unrotated(dtype)
+            ):
+                turns = PROOF_TURNS if plan.sample < self._data.shape.n else 1
+                model = run(plan._replace(steps=False), turns)
 
-        attempt, last = self._attempt(model, np.float64), not self._stronger()
-        wanted = attempt and (last or attempt.plan.unpenalised or self._is_cheap(attempt, model))
-        return (
-            run(model, attempt, np.inf)
-            if attempt and wanted and self._unrotated(np.float64)
-            else model
-        )
+        plan = self._newton_plan(model, np.float64)
+        wanted = plan and (plan.unpenalised or self._is_cheap(plan, model) or not self._stronger())
+        if plan and wanted and self._unrotated(np.float64):
+            return run(plan, np.inf if plan.steps else PROOF_TURNS)
+        return model
 
     def _out_of_depth(self, state: State, models: Callable[[], list[Model]]) -> bool:
         """Whether to give up on this precision or plan, for the sake of a stronger one."""
@@ -121,9 +129,8 @@ class Fitter(Runner):
         blind = not self._read(self._built.reusable)[0]
         blind &= self._read(state.rebuilds).max() > 1 and self._dtype == np.float32
         n_iter = self._read(state.n_iter).max()
-        if n_iter > _PATIENCE:
-            attempts = [(self._attempt(model, np.float64), model) for model in models()]
-            if any(attempt and self._is_cheap(attempt, model) for attempt, model in attempts):
+        for model in models() if n_iter > _PATIENCE else ():
+            if self._is_cheap(self._newton_plan(model, np.float64), model):
                 return True
         if not (blind or n_iter > _PATIENCE) or not self._stronger():
             return False

@@ -1,9 +1,10 @@
-"""A prepared problem on the devices, and the main loop on it, in one precision and plan."""
+"""A prepared problem on the devices, and the loops on it, in one precision and plan."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,10 +14,11 @@ import numpy as np
 from jsoftmax._model.metrics import Metric
 from jsoftmax._model.model import Model, stacked
 from jsoftmax._model.status import Status
-from jsoftmax._runtime import programs
+from jsoftmax._runtime import programs, reasons
 from jsoftmax._runtime.device_data import DeviceData
+from jsoftmax._solver.planning.newton_plan import NewtonPlan
 from jsoftmax._solver.planning.plan import Plan
-from jsoftmax._solver.state import FINISHED, MOST_STEPS, Limits, State, next_phase
+from jsoftmax._solver.state import MOST_STEPS, Limits, State
 from jsoftmax._solver.steps import lbfgs
 from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
 
@@ -35,6 +37,8 @@ class Progress(NamedTuple):
 
 
 Report = Callable[[Progress], None]
+Pasts = Sequence[np.ndarray]  # each lane's objectives so far
+Stretches = Iterator[tuple[Any, Callable[[], list[Model]]]]  # a state, and its models on demand
 
 
 def trivial_gap(objective: Any) -> Any:
@@ -47,7 +51,7 @@ class Runner:
 
     def __init__(self, data: DeviceData, weights: np.ndarray, lanes: int, tol: float = 0) -> None:
         """`tol` may loosen that of the settings."""
-        self._data, self._weights, self._lanes = data, weights, lanes
+        self._data, self._rows, self._weights, self._lanes = data, data.rows, weights, lanes
         self._devices, self._tol = data.devices, max(tol, data.settings.tol)
         self._prepare(data.first_dtype, data.budget(data.first_dtype).plan(lanes))
 
@@ -71,9 +75,7 @@ class Runner:
     def row_facts(self, metric: Metric, model: Model, absent: np.ndarray) -> np.ndarray:
         """`metric.facts` of all this process's rows, with or without weight."""
         facts = self._call(programs.row_facts, metric, stacked(model), absent)
-        return np.concatenate(self._devices.parts(facts), axis=-1)[
-            ..., : len(self._data.rows.codes)
-        ]
+        return np.concatenate(self._devices.parts(facts), axis=-1)[..., : len(self._rows.codes)]
 
     def _call(self, program: Callable[..., Any], *values: Any, held: tuple[Any, ...] = ()) -> Any:
         """Run a program on the problem, on what the devices hold, and on values of the host."""
@@ -94,53 +96,79 @@ class Runner:
             self._devices, plan, X, terms, meanwhile=load
         )
         self._problem = problem if plan.in_span else problem.with_design(X=X)
-        rows = self._data.rows
-        if not rows.scanned and not np.isfinite(self._devices.fetch(problem.mean_square)).all():
-            rows.check_features()
+        if not self._rows.scanned and not np.isfinite(self._read(problem.mean_square)).all():
+            self._rows.check_features()
 
     def _limits(self, left: int) -> Limits:
         numbers: Any = self._dtype(self._tol), np.int32(min(left, _MOST_ITERATIONS))
         return Limits(*numbers)
 
-    def _run(
-        self,
-        lams: np.ndarray,
-        init: np.ndarray,
-        report: Report,
-        max_iter: int,
-        give_up: Callable[[State, Callable[[], list[Model]]], bool],
-        histories: Sequence[np.ndarray] = (),
-    ) -> list[Model]:
-        """Go on from the iterations in `histories`, until all lanes end or `give_up`."""
+    def _main_loop(
+        self, lams: np.ndarray, init: np.ndarray, pasts: Pasts, max_iter: int
+    ) -> Stretches:
         plan, lanes = self._plan, len(lams)
-        values = [list(history) for history in histories] or [[] for _ in lams]
-        limits = self._limits(max_iter - max(map(len, values)))
-        work = WORK_PER_CALL[self._data.shape.processor] * (_LONG_STRETCH if plan.watch else 1)
+        limits = self._limits(max_iter - max(map(len, pasts)))
+        work = WORK_PER_CALL[self._devices.processor] * (_LONG_STRETCH if plan.watch else 1)
         most = np.int32(np.clip(work / (plan.form.step_cost * lanes), 2, MOST_STEPS))
         lane = slice(None) if lanes > 1 else 0  # a single λ needs no vmap
-        state = self._call(programs.start, lams.astype(self._dtype)[lane], init[lane])
 
-        seen = np.zeros(lanes, int)
-        while True:
-            state, self._built, theta = self._call(
-                programs.advance, limits, most, held=(state, self._built)
+        def advance(state: State) -> tuple[State, jax.Array]:
+            held = state, self._built
+            state, self._built, theta = self._call(programs.advance, limits, most, held=held)
+            return state, theta
+
+        first = self._call(programs.start, lams.astype(self._dtype)[lane], init[lane])
+        return self._stretches(advance, first, lams, pasts)
+
+    def _newton(
+        self, plan: NewtonPlan, model: Model, max_iter: int, turns: float
+    ) -> Iterator[Model]:
+        """The model after each stretch of Newton's method, up to this many `turns`."""
+        devices, limits = self._devices, self._limits(max_iter - model.n_iter)
+        most = np.clip(WORK_PER_CALL[devices.processor] / plan.cost, 1, min(turns, MOST_STEPS))
+        shared = devices.share((limits, np.int32(most)))
+        start = devices.share((self._dtype(model.lam), stacked(model)))
+        for state, models in self._stretches(
+            lambda state: programs.advance_newton(devices, plan, self._problem, state, *shared),
+            programs.start_newton(devices, plan, self._problem, *start),
+            np.array([model.lam]),
+            [model.history],
+        ):
+            (found,), reason = models(), None
+            if found.status == Status.SEPARABLE:
+                reason = reasons.separation(found, *devices.fetch(state.cause))
+            elif plan.tree and not found.converged:
+                reason = reasons.unproven(
+                    plan, int((self._rows.penalty_factor * model.lam == 0).sum())
+                )
+            found = replace(found, gap=float(devices.fetch(state.gap)), reason=reason)
+            yield model if found.status == Status.INVALID else found
+            if devices.fetch(state.turns) >= turns:
+                return
+
+    def _stretches(self, advance: Any, state: Any, lams: np.ndarray, pasts: Pasts) -> Stretches:
+        """Call `advance` until all lanes end, adding to the objectives in `pasts`."""
+        values, seen, going = [list(past) for past in pasts], np.zeros(len(lams), int), True
+        while going:
+            state, theta = advance(state)
+            n_iter, rings = (
+                self._read(state.n_iter),
+                self._read(state.values).reshape(len(lams), -1),
             )
-            models = partial(self._models, lams, state, theta, values)
-            n_iter, ring = self._read(state.n_iter), self._read(state.values).reshape(lanes, -1)
-            for i in range(lanes):
-                values[i] += ring[i].take(range(seen[i], n_iter[i]), mode="wrap").tolist()
-            seen = n_iter
-            if next_phase(self._read(state.status)) == FINISHED or give_up(state, models):
-                return models()
-            gap = float(self._read(state.outlook.forecast).max())
-            report(Progress(max(map(len, values)), gap, models))
+            for history, ring, old, new in zip(values, rings, seen, n_iter, strict=True):
+                history += ring.take(range(old, new), mode="wrap").tolist()
+            seen, going = n_iter, self._is_going(state)
+            yield state, partial(self._models, lams, state, theta, values)
+
+    def _is_going(self, state: Any) -> bool:
+        return bool((self._read(state.status) < 0).any())
 
     def _read(self, array: jax.Array) -> np.ndarray:
         """A copy, since the next call takes the state's memory."""
         return np.array(self._devices.fetch(array), ndmin=1)
 
     def _models(
-        self, lams: np.ndarray, state: State, found: jax.Array, values: list[list[float]]
+        self, lams: np.ndarray, state: Any, found: jax.Array, values: list[list[float]]
     ) -> list[Model]:
         """A lane that has not ended has the status `PRECISION`, since a stronger try may follow."""
         theta = np.array(self._devices.fetch(found), ndmin=3, copy=None)
@@ -150,7 +178,7 @@ class Runner:
             Model(
                 coef=theta[i, :, :-1].copy(),
                 intercept=theta[i, :, -1].copy(),
-                classes=self._data.rows.classes,
+                classes=self._rows.classes,
                 lam=float(lam),
                 l1_ratio=float(self._data.settings.l1_ratio),
                 group=bool(self._data.settings.group),
@@ -159,7 +187,7 @@ class Runner:
                 objective=float(objective[i]),
                 gap=float(gaps[i]),
                 history=np.array(values[i]),
-                schema=self._data.rows.schema,
+                schema=self._rows.schema,
             )
             for i, lam in enumerate(lams)
         ]

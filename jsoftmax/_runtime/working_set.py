@@ -43,7 +43,7 @@ class WorkingSetFitter(Fitter):
             coef = np.zeros((len(lams), *theta[0, :, :-1].shape))
             coef[:, :, chosen] = [model.coef for model in models]
             return [
-                replace(continued(m, histories[i]), coef=coef[i], schema=self._data.rows.schema)
+                replace(continued(m, histories[i]), coef=coef[i], schema=self._rows.schema)
                 for i, m in enumerate(models)
             ]
 
@@ -93,12 +93,12 @@ class WorkingSetFitter(Fitter):
                     for lam, *at in zip(lams, theta, distances, strict=True)
                 ]
             )
-        kept = theta[:, :, :-1].any(axis=(0, 1)) | (self._data.rows.penalty_factor == 0)
+        kept = theta[:, :, :-1].any(axis=(0, 1)) | (self._rows.penalty_factor == 0)
         return np.where(kept, np.inf, np.nan_to_num(ratios))
 
     def _narrow_fitter(self, chosen: np.ndarray, tol: float) -> Fitter | None:
         """For a copy of these columns, if that and its fit have room."""
-        data, shape = self._data.rows, self._data.shape
+        data, shape = self._rows, self._data.shape
         copy = 8 * shape.n * len(chosen) * (shape.stored is None)
         if (spare := int(self._data.spare(self._lanes) - copy)) < 1:
             return None

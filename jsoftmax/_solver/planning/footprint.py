@@ -24,7 +24,7 @@ def footprint(shape: Shape, plan: Plan, lanes: int) -> int:
     block = (n if plan.layout.at_once else size) * 6 * K * lanes
     if plan.watch:
         gathered = width * (plan.pool if plan.pool < n else 0) * (1 + 2 * shape.streamed)
-        residuals = 8 * K * plan.pool + gathered + plan.watch * (3 * width + 3 * K * (1 + lanes))
+        residuals = 7 * K * plan.pool + gathered + plan.watch * (3 * width + 3 * K * (1 + lanes))
     else:
         residuals = K * n * (6 + 4 * lanes)
     curvature = plan.form.preconditioner.footprint(K, width)
