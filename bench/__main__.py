@@ -16,6 +16,7 @@ from bench import (
     many,
     prediction,
     processes,
+    rates,
     readers,
     sparsity,
     table,
@@ -37,6 +38,7 @@ SUITES = {
         readers.read,
         processes.process,
         limits.limit,
+        rates.rates,
         chart.chart,
         large.gpu,
     )

@@ -20,7 +20,7 @@ def limit(only: str) -> None:
         print(f"| {d} features, {K} classes | {apart(_compiling_fits, d, K)} |", flush=True)
 
 
-def _best(call: Callable[[], Any]) -> float:
+def fastest(call: Callable[[], Any]) -> float:
     import jax
 
     seconds = []
@@ -37,16 +37,16 @@ def _anatomy() -> dict[str, str]:
     X, y = data.load("MNIST")
     (on_device, labels), square = jax.device_put((X, y)), jax.numpy.ones((2048, 2048))
     product, options = jax.jit(jax.numpy.matmul), {"lam": 5e-4, "fit_intercept": False}
-    flops = 2 * 2048**3 / _best(lambda: product(square, square))
-    reading = min(_best(lambda: product(on_device, on_device[0])), _best(on_device.max))
+    flops = 2 * 2048**3 / fastest(lambda: product(square, square))
+    reading = min(fastest(lambda: product(on_device, on_device[0])), fastest(on_device.max))
 
     def solved(max_iter: int) -> float:
-        return _best(
+        return fastest(
             lambda: js.solve(on_device, labels, n_classes=10, max_iter=max_iter, **options)
         )
 
     # The first iterations take one pass each, and no preconditioner is built between them.
-    one, whole = solved(1), _best(lambda: js.fit(X, y, **options))
+    one, whole = solved(1), fastest(lambda: js.fit(X, y, **options))
     iteration, n_iter = (solved(4) - one) / 3, js.fit(X, y, **options).n_iter
     arithmetic, passes = 4 * X.size * 10 / flops, (n_iter - 1) * iteration
     return {
