@@ -19,7 +19,7 @@ from jsoftmax._solver.certificate.slopes import Slopes
 from jsoftmax._solver.newton import loop as newton
 from jsoftmax._solver.planning.newton_plan import NewtonPlan
 from jsoftmax._solver.planning.plan import Plan
-from jsoftmax._solver.problem import Coordinates, Problem, Terms
+from jsoftmax._solver.problem import Problem, Terms
 from jsoftmax._solver.rebuilding import Built
 from jsoftmax._solver.state import Limits, State, cold_theta, each_lane
 
@@ -27,38 +27,32 @@ jax.tree_util.register_static(Metric)
 
 
 @compiled
-def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates, Built]:
-    """The problem, its coordinates and a blank preconditioner.
+def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Built]:
+    """The problem, and a blank preconditioner.
 
     A compiled function returns copies, so `X` is left out, for the caller to put back.
     """
-    problem, coordinates = preparation.prepare(plan, X, terms)
+    problem = preparation.prepare(plan, X, terms)
     blank = Built.blank(plan, problem)
-    return problem if plan.in_span else problem.with_design(X=None), coordinates, blank
+    return problem if plan.in_span else problem.with_design(X=None), blank
 
 
 @compiled
-def start(plan: Plan, problem: Problem, coordinates: Coordinates, lam: Array, init: Array) -> State:
+def start(plan: Plan, problem: Problem, lam: Array, init: Array) -> State:
     """Begin at `init`, which is in float64 and the original units. NaN stands for a cold start."""
-    theta = each_lane(coordinates.from_original, lam)(init).astype(lam.dtype)
+    theta = each_lane(problem.coordinates.from_original, lam)(init).astype(lam.dtype)
     theta = jnp.where(jnp.isfinite(theta).all(), theta, cold_theta(problem))
     return loop.start(plan, problem, lam, theta)
 
 
-@partial(compiled, donated=(2, 3))
+@partial(compiled, donated=(1, 2))
 def advance(
-    plan: Plan,
-    problem: Problem,
-    coordinates: Coordinates,
-    state: State,
-    built: Built,
-    limits: Limits,
-    most: Array,
+    plan: Plan, problem: Problem, state: State, built: Built, limits: Limits, most: Array
 ) -> tuple[State, Built, Array]:
     """`loop.advance`, with the parameters in the original units, worked out in float64."""
     state, built = loop.advance(plan, problem, limits, state, built, most)
-    theta = each_lane(coordinates.to_original, state.lam)(state.point.theta.astype(jnp.float64))
-    return state, built, theta
+    to_original = each_lane(problem.coordinates.to_original, state.lam)
+    return state, built, to_original(state.point.theta.astype(jnp.float64))
 
 
 @compiled
@@ -77,38 +71,27 @@ def advance_newton(
 
 
 @compiled
-def objective_range(
-    plan: Plan, problem: Problem, _: Coordinates, theta: Array, lam: Array
-) -> Array:
+def objective_range(plan: Plan, problem: Problem, theta: Array, lam: Array) -> Array:
     """Two numbers that enclose the objective of exactly these parameters, in the original units."""
     return slopes.objective_range(problem, lam, theta)
 
 
 @compiled
-def entry_lams(
-    plan: Plan, problem: Problem, coordinates: Coordinates, theta: Array, distance: Array
-) -> Array:
+def entry_lams(plan: Plan, problem: Problem, theta: Array, distance: Array) -> Array:
     """The size of the loss's gradient along each feature, over the weight of its penalty.
 
     It is a bound for every dual point within this χ `distance` of the model's probabilities.
     """
-    theta = coordinates.from_original(theta).astype(problem.variance.dtype)
+    theta = problem.coordinates.from_original(theta).astype(problem.variance.dtype)
     at, penalty = Slopes.at(problem, jnp.zeros((), theta.dtype), theta), problem.objective.penalty
     most = abs(at.slope) + at.error + (distance + at.misplaced) * jnp.sqrt(at.squares)
     return jnp.where(penalty.l1 > 0, penalty.norms(most).max(axis=0) / penalty.l1, 0)[:-1]
 
 
 @compiled
-def row_facts(
-    plan: Plan,
-    problem: Problem,
-    coordinates: Coordinates,
-    metric: Metric,
-    theta: Array,
-    absent: Array,
-) -> Array:
+def row_facts(plan: Plan, problem: Problem, metric: Metric, theta: Array, absent: Array) -> Array:
     """What a metric needs to know of each row, giving no chance to the `absent` classes."""
-    theta = coordinates.from_original(theta).astype(problem.variance.dtype)
+    theta = problem.coordinates.from_original(theta).astype(problem.variance.dtype)
 
     def of_block(block: Objective) -> Array:
         logits = jnp.where(absent[:, None], -jnp.inf, block.logits(theta)).astype(jnp.float64)

@@ -58,7 +58,7 @@ class Runner:
     @property
     def nbytes(self) -> int:
         """The memory that this holds on a device between waves, apart from `X`."""
-        held = self._coordinates, self._built, self._problem.with_design(X=None)
+        held = self._built, self._problem.with_design(X=None)
         return sum(array.nbytes for array in jax.tree.leaves(held)) // self._devices.count
 
     def entry_lams(self, theta: np.ndarray, distance: float) -> np.ndarray:
@@ -79,8 +79,9 @@ class Runner:
 
     def _call(self, program: Callable[..., Any], *values: Any, held: tuple[Any, ...] = ()) -> Any:
         """Run a program on the problem, on what the devices hold, and on values of the host."""
-        held = self._problem, self._coordinates, *held
-        return program(self._devices, self._plan, *held, *self._devices.share(values))
+        return program(
+            self._devices, self._plan, self._problem, *held, *self._devices.share(values)
+        )
 
     def _cold(self, lanes: int) -> np.ndarray:
         shape = self._data.shape
@@ -92,9 +93,7 @@ class Runner:
         self._built: Any = None
         X, terms = self._data.matrix(dtype), self._data.terms(self._weights, dtype)
         load = lbfgs.load if plan.penalty.smooth and "jaxopt" not in sys.modules else None
-        problem, self._coordinates, self._built = programs.prepare(
-            self._devices, plan, X, terms, meanwhile=load
-        )
+        problem, self._built = programs.prepare(self._devices, plan, X, terms, meanwhile=load)
         self._problem = problem if plan.in_span else problem.with_design(X=X)
         if not self._rows.scanned and not np.isfinite(self._read(problem.mean_square)).all():
             self._rows.check_features()

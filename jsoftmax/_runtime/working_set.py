@@ -86,13 +86,9 @@ class WorkingSetFitter(Fitter):
 
     def _urgency(self, lams: np.ndarray, theta: np.ndarray, distances: np.ndarray) -> np.ndarray:
         """Above one for a feature that should come in; infinite if it is in, or unpenalised."""
+        entries = np.array([*map(self.entry_lams, theta, distances)])
         with np.errstate(divide="ignore", invalid="ignore"):
-            ratios = np.fmax.reduce(
-                [
-                    self.entry_lams(*at) / lam
-                    for lam, *at in zip(lams, theta, distances, strict=True)
-                ]
-            )
+            ratios = np.fmax.reduce(entries / lams[:, None])
         kept = theta[:, :, :-1].any(axis=(0, 1)) | (self._rows.penalty_factor == 0)
         return np.where(kept, np.inf, np.nan_to_num(ratios))
 
@@ -108,9 +104,8 @@ class WorkingSetFitter(Fitter):
         factors = data.penalty_factor[chosen]
         data = replace(data, X=data.X[:, chosen], penalty_factor=factors, schema=schema)
         try:
-            return Fitter(
-                DeviceData(data, settings, self._data.lams), self._weights, self._lanes, tol
-            )
+            narrow = DeviceData(data, settings, self._data.lams)
+            return Fitter(narrow, self._weights, self._lanes, tol)
         except TooLarge:
             return None
 

@@ -42,7 +42,7 @@ def optimum_tangent(
 
     X, lam, terms = unpack(lax.stop_gradient(inputs))
     plan = make_plan(shape._replace(whole=True))
-    problem, _ = prepare(plan, X, terms)
+    problem = prepare(plan, X, terms)
     # A constant column comes to life as soon as `X` moves, so it is switched back on.
     scale = problem.objective.design.scale
     problem = problem.with_design(scale=scale.at[:-1].set(jnp.where(scale > 0, scale, 1)[:-1]))

@@ -36,6 +36,7 @@ from jsoftmax._solver.state import (
     next_phase,
 )
 from jsoftmax._solver.steps import step_for
+from jsoftmax._solver.steps.line_search import Oracle
 
 Carry = tuple[State, Built, Array]
 
@@ -111,11 +112,10 @@ def _step(
     plan: Plan, problem: Problem, limits: Limits, built: Built, lanes: int, state: State
 ) -> State:
     """Take a step, usually with one pass over `X`, and ask which phase comes next."""
-    objective = problem.with_design(layout=plan.layout).objective
-    at = partial(objective.evaluate, lam=state.lam, keep=not plan.watch)
+    at = Oracle(problem.with_design(layout=plan.layout).objective, state.lam, not plan.watch)
     moving = jnp.isfinite(state.point.value)
     memory, point, decrease, guess = step_for(plan.penalty).step(
-        at, objective.penalty, state.lam, built.matrix, state.memory, state.point, moving
+        at, built.matrix, state.memory, state.point, moving
     )
     n_iter, age = state.n_iter + moving, state.age + moving
     state = state._replace(

@@ -17,7 +17,7 @@ from jsoftmax._solver.problem import Coordinates, Problem, Terms
 _LEAST_LEVERAGE = 0.1  # a row at the mean still bears on the intercept
 
 
-def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates]:
+def prepare(plan: Plan, X: Matrix, terms: Terms) -> Problem:
     """Set up the problem.
 
     If the plan says so, the n rows are rotated into their own span, which holds the optimum and
@@ -60,8 +60,9 @@ def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates]:
 
     shares, norms = objective.reduce_blocks(measure, squares=True)
     norms = jnp.where(weights > 0, norms, 0)
-    problem = Problem(
+    return Problem(
         objective,
+        coordinates,
         variance=jnp.concatenate([variance * squares, intercept]),
         mean_square=jnp.concatenate([variance * squares + off_centre, intercept]),
         square_norms=norms[0] + (off_centre * inverse_factors).sum(),
@@ -69,4 +70,3 @@ def prepare(plan: Plan, X: Matrix, terms: Terms) -> tuple[Problem, Coordinates]:
         shares=shares,
         distortion=distortion,
     )
-    return problem, coordinates

@@ -29,10 +29,33 @@ class Terms(NamedTuple):
     factors: Float[Array, " d"]  # of the penalty
 
 
+class Coordinates(NamedTuple):
+    """The map between the solver's parameters and those of the caller's columns."""
+
+    columns: Design  # without its rows
+    centred: Bool[Array, " d+1"]  # the columns that sum to zero over the classes
+    span: Float[Array, "d n"] | None  # an orthonormal basis of the rows, for wide data
+
+    def to_original(self, theta: Array) -> Array:
+        if self.span is not None:
+            theta = jnp.hstack([matmul(theta[:, :-1], self.span.T), theta[:, -1:]])
+        return self._centre(self.columns.to_original(theta))
+
+    def from_original(self, theta: Array) -> Array:
+        theta = self.columns.from_original(self._centre(theta))
+        if self.span is not None:
+            theta = jnp.hstack([matmul(theta[:, :-1], self.span), theta[:, -1:]])
+        return theta
+
+    def _centre(self, theta: Array) -> Array:
+        return theta - self.centred * theta.mean(axis=0)
+
+
 class Problem(NamedTuple):
     """All that the solver needs to know about the data. Nothing here depends on λ."""
 
     objective: Objective
+    coordinates: Coordinates
     variance: Float[Array, " d+1"]  # of each feature; for the column of ones, its scale
     mean_square: Float[Array, " d+1"]
     square_norms: Float[Array, " n"]  # of each row, by `Penalty.inverse_factors`; see `prepare`
@@ -67,25 +90,3 @@ class Problem(NamedTuple):
         """The penalty's curvature along each feature, or the damping where it has none."""
         ridge = lam * self.objective.penalty.l2
         return jnp.where(ridge > 0, ridge, DAMPING * self.variance)
-
-
-class Coordinates(NamedTuple):
-    """The map between the solver's parameters and those of the caller's columns."""
-
-    columns: Design  # without its rows
-    centred: Bool[Array, " d+1"]  # the columns that sum to zero over the classes
-    span: Float[Array, "d n"] | None  # an orthonormal basis of the rows, for wide data
-
-    def to_original(self, theta: Array) -> Array:
-        if self.span is not None:
-            theta = jnp.hstack([matmul(theta[:, :-1], self.span.T), theta[:, -1:]])
-        return self._centre(self.columns.to_original(theta))
-
-    def from_original(self, theta: Array) -> Array:
-        theta = self.columns.from_original(self._centre(theta))
-        if self.span is not None:
-            theta = jnp.hstack([matmul(theta[:, :-1], self.span), theta[:, -1:]])
-        return theta
-
-    def _centre(self, theta: Array) -> Array:
-        return theta - self.centred * theta.mean(axis=0)

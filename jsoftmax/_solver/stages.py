@@ -68,14 +68,14 @@ def minimise(shape: Shape, stages: Stages, inputs: Inputs, init: Any) -> Found:
 
 def _by_main_loop(shape: Shape, inputs: Inputs, init: Array | None) -> Found:
     plan, (X, lam, terms, limits) = make_plan(shape), inputs
-    problem, coordinates = prepare(plan, Dense(X), terms)
-    theta = cold_theta(problem) if init is None else coordinates.from_original(init)
+    problem = prepare(plan, Dense(X), terms)
+    theta = cold_theta(problem) if init is None else problem.coordinates.from_original(init)
     first, blank = loop.start(plan, problem, lam, theta), Built.blank(plan, problem)
     whole = shape.n_classes * (shape.d + 1) <= SOLVE_NEWTON_PARAMETERS
     patience = limits._replace(max_iter=limits.max_iter.clip(max=_PATIENCE if whole else None))
     end, _ = loop.advance(plan, problem, patience, first, blank, jnp.int32(_ENDLESS))
     early = (end.status == int(Status.MAX_ITER)) & (end.n_iter < limits.max_iter)
-    theta = coordinates.to_original(end.point.theta)
+    theta = problem.coordinates.to_original(end.point.theta)
     theta = jnp.where(end.status == int(Status.INVALID), jnp.nan, theta)
     return Found(
         theta, end.point.value, jnp.where(early, _UNPROVEN, end.status), end.n_iter, end.gap
@@ -105,7 +105,7 @@ def _by_newton(shape: Shape, plan: NewtonPlan, dtype: Any, inputs: Inputs, found
     )
     terms = terms._replace(weights=terms.weights / terms.weights.sum())
     main = make_plan(shape._replace(span=False, working_type=not widened))
-    problem = prepare(main, Dense(X), terms)[0]
+    problem = prepare(main, Dense(X), terms)
     # Half of the gap is kept for rounding the parameters.
     left = Limits(limits.target.astype(dtype) / (1 + widened), limits.max_iter - found.n_iter)
     turns = jnp.int32(_ENDLESS if plan.steps else newton.PROOF_TURNS)

@@ -191,7 +191,7 @@ def test_the_footprint_covers_what_the_compiler_allocates(shape, lanes, room):
     def begin():
         flag, one = jnp.bool_(True), jnp.float32(1)
         terms = Terms(jnp.zeros(n, int), jnp.ones(n), None, flag, flag, one, jnp.ones(d))
-        problem, _ = prepare(plan, Dense(jnp.zeros((n, d), jnp.float16)), terms)
+        problem = prepare(plan, Dense(jnp.zeros((n, d), jnp.float16)), terms)
         first = loop.start(plan, problem, jnp.ones(lanes), jnp.zeros((lanes, K, d + 1)))
         limits = state.Limits(one, jnp.int32(1))
         return problem, limits, first, Built.blank(plan, problem), jnp.int32(1)

@@ -15,7 +15,6 @@ from jax import Array, lax
 from jaxtyping import Bool, Float
 
 from jsoftmax._objective.kernels import matmul, sum_classes
-from jsoftmax._objective.penalties import Penalty
 from jsoftmax._solver.certificate import rounding
 from jsoftmax._solver.certificate.duality import as_gap
 from jsoftmax._solver.certificate.linearisation import Linearisation
@@ -23,7 +22,6 @@ from jsoftmax._solver.certificate.newton_system import Chunk, Slots, System
 from jsoftmax._solver.certificate.rows import Rows
 from jsoftmax._solver.certificate.slopes import Slopes
 from jsoftmax._solver.control import when
-from jsoftmax._solver.problem import Problem
 
 _SMOOTHING = 0.02  # the share of the target gap spent on giving an L1 penalty some curvature
 _NEAR = 0.02  # a gradient this close to the L1 penalty's limit may pass it after the step
@@ -49,23 +47,15 @@ class Corrected(NamedTuple):
 
 
 def corrected_bound(
-    problem: Problem,
-    lam: Array,
-    theta: Array,
-    at: Slopes,
-    rows: Rows,
-    columns: int,
-    needed: Bool[Array, " d+1"],
-    target: Array,
-    reach: Array,
+    at: Slopes, rows: Rows, columns: int, needed: Bool[Array, " d+1"], target: Array, reach: Array
 ) -> Corrected:
     """Bound the gap by a step on these `rows`, in so many `columns` of each class.
 
     Columns that are not `needed` repeat others. The `target` gap and the last `reach` only make
     the bound tighter.
     """
-    penalty, absent = problem.objective.penalty, problem.absent
-    urgency = _urgency(penalty, lam, theta, at, reach) * needed
+    (_, lam, theta), penalty, absent = at[:3], at.problem.objective.penalty, at.problem.absent
+    urgency = _urgency(at, reach) * needed
     slots = Slots.of(urgency, columns, absent, at.mass.argmax())
     # The optimum's L1 penalty is at most f, so this ridge about `theta` costs at most 2 · spare.
     radius, spare = lam * penalty.l1, _SMOOTHING * target * at.value
@@ -100,7 +90,7 @@ def corrected_bound(
 
     free = ~slots.scatter(slots.used, len(needed)) & needed
     cost = linear.slack + 2 * spare * (radius > 0).any()
-    outside = at._replace(slope=slope, error=error).conjugate_gap(problem, lam, theta, second, free)
+    outside = at._replace(slope=slope, error=error).conjugate_gap(second, free)
     excess = cost + outside + (first + second + at.misplaced) ** 2
 
     def by_source() -> Array:  # most of the second step's length may lie along one steep column
@@ -119,10 +109,11 @@ def corrected_bound(
     return Corrected(gap, exists, first, at_rest, reach, system, ridge, factor, linear.dual)
 
 
-def _urgency(penalty: Penalty, lam: Array, theta: Array, at: Slopes, reach: Array) -> Array:
+def _urgency(at: Slopes, reach: Array) -> Array:
     """How badly each parameter needs a slot: above 2 if it is unpenalised, and above 1 if an L1
     penalty is active on it. An L1 penalty that holds it safely at zero leaves it none."""
-    ridge, radius = lam * penalty.l2, lam * penalty.l1
+    penalty, theta = at.problem.objective.penalty, at.theta
+    ridge, radius = at.lam * penalty.l2, at.lam * penalty.l1
     steepness = jnp.log1p(at.squares.max(axis=0) / (ridge + radius**2))
     urgency = jnp.broadcast_to(2 - 1 / (1 + steepness), theta.shape)
     if not penalty.smooth:

@@ -20,6 +20,9 @@ _UNDERFLOW = 750  # a logit this far behind has a probability of zero in float64
 class Slopes(NamedTuple):
     """One pass over the rows. It is dearer than the plain proof's, but tight for each column."""
 
+    problem: Problem
+    lam: Float[Array, ""]
+    theta: Float[Array, "K d+1"]
     value: Float[Array, ""]
     slope: Float[Array, "K d+1"]
     error: Float[Array, "K d+1"]
@@ -64,16 +67,17 @@ class Slopes(NamedTuple):
         absent = problem.absent.astype(theta.dtype)
         error += 2 * matmul(absent * jnp.sqrt(sizes), jnp.sqrt(squares))
         distance = jnp.sqrt(misplaced[0]) + jnp.sqrt(2 * matmul(absent, sizes))
-        return cls(*found[:2], error, squares, distance, misplaced.sum(), mass, found.rows)
+        rest = distance, misplaced.sum(), mass, found.rows
+        return cls(problem, lam, theta, found.value, found.slope, error, squares, *rest)
 
-    def point(self, problem: Problem, lam: Array, theta: Array) -> Point:
-        return Point(theta, self.value, self.slope + lam * problem.objective.penalty.l2 * theta)
+    @property
+    def point(self) -> Point:
+        ridge = self.lam * self.problem.objective.penalty.l2
+        return Point(self.theta, self.value, self.slope + ridge * self.theta)
 
-    def conjugate_gap(
-        self, problem: Problem, lam: Array, theta: Array, length: Array, free: Array
-    ) -> Float[Array, ""]:
+    def conjugate_gap(self, length: Array, free: Array) -> Float[Array, ""]:
         """That of the `free` parameters, for any dual point within this χ `length`."""
-        penalty = problem.objective.penalty
+        (problem, lam, theta), penalty = self[:3], self.problem.objective.penalty
         free &= ~(problem.absent[:, None] & problem.unpenalised(lam))
         softness = jnp.where(free & (self.squares > 0), 1 / (lam * penalty.l2), 0)
         jointly = jnp.sqrt((self.error**2 * softness).sum())

@@ -21,25 +21,17 @@ from jsoftmax._solver.certificate.rows import Rows
 from jsoftmax._solver.certificate.slopes import Slopes
 from jsoftmax._solver.cholesky import whiten
 from jsoftmax._solver.control import when
-from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.sampling import Sample
 
 
 def tree_bound(
-    problem: Problem,
-    lam: Array,
-    theta: Array,
-    at: Slopes,
-    needed: Bool[Array, " d+1"],
-    width: int,
-    sample: Array,
-    chunk: int,
+    at: Slopes, needed: Bool[Array, " d+1"], width: int, sample: Array, chunk: int
 ) -> tuple[Float[Array, ""], Bool[Array, ""]]:
     """The gap, and whether an optimum exists, by a step in up to `width` unpenalised columns.
 
     Each edge takes a `sample` of the rows. Columns that are not `needed` repeat others.
     """
-    objective, (K, d) = problem.objective, theta.shape
+    (problem, lam, theta), objective, (K, d) = at[:3], at.problem.objective, at.theta.shape
     used, columns = lax.top_k((problem.unpenalised(lam) & needed).astype(theta.dtype), width)
 
     def survey(block: Objective) -> tuple[Array, Array]:
@@ -88,7 +80,7 @@ def tree_bound(
     )
     length = jnp.sqrt(2 * squares)  # each edge changes two classes
     free = needed & ~jnp.zeros(d, bool).at[columns].set(used > 0)
-    excess = at.conjugate_gap(problem, lam, theta, length, free) + (length + at.misplaced) ** 2
+    excess = at.conjugate_gap(length, free) + (length + at.misplaced) ** 2
     exists = (reach < 1) & jnp.isfinite(excess)
     return as_gap(jnp.where(exists, excess, jnp.inf), at.value, at.unsure), exists
 

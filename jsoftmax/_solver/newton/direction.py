@@ -10,14 +10,12 @@ from jsoftmax._objective.kernels import matmul
 from jsoftmax._solver.certificate.corrected import Corrected
 from jsoftmax._solver.certificate.slopes import Slopes
 from jsoftmax._solver.newton import active_set
-from jsoftmax._solver.problem import Problem
 
 
-def newton_direction(
-    problem: Problem, lam: Array, theta: Array, slopes: Slopes, found: Corrected, whole: Array
-) -> Float[Array, "K d+1"]:
+def newton_direction(slopes: Slopes, found: Corrected, whole: Array) -> Float[Array, "K d+1"]:
     """`whole` is for `active_set.walk`."""
-    penalty, system, slots = problem.objective.penalty, found.system, found.system.slots
+    (problem, lam, theta), system, slots = slopes[:3], found.system, found.system.slots
+    penalty = problem.objective.penalty
     radius, factor, sizes = lam * penalty.l1, found.factor, penalty.norms(theta)
     # A coefficient at zero may leave it downhill, if the loss pulls harder than the penalty.
     excess = radius * (penalty.norms(found.dual) - 1)

@@ -6,7 +6,6 @@ The first tries it on a sample of the rows, which is enough for a fit that is on
 
 from __future__ import annotations
 
-from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -29,7 +28,7 @@ from jsoftmax._solver.planning.newton_plan import NewtonPlan
 from jsoftmax._solver.problem import Coordinates, Problem
 from jsoftmax._solver.sampling import Sample
 from jsoftmax._solver.state import DESCENDING, MOST_STEPS, Limits
-from jsoftmax._solver.steps.line_search import armijo_search, wolfe_search
+from jsoftmax._solver.steps.line_search import Oracle, armijo_search, wolfe_search
 from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
 
 # Turns that gain next to nothing: a huge cell needs dozens. Four will do if rounding is the cause.
@@ -118,7 +117,7 @@ def _examine(plan: NewtonPlan, problem: Problem, state: Newton) -> Newton:
     none = jnp.zeros_like(unpenalised)
     repeats = when(cause[0] < 0, lambda: redundant(rows, unpenalised, plan.columns), none)
     return state._replace(
-        point=at.point(problem, state.lam, theta),
+        point=at.point,
         status=jnp.where(cause[0] >= 0, int(Status.SEPARABLE), state.status),
         gap=jnp.nan_to_num(as_gap(jnp.full_like(at.value, jnp.inf), at.value, at.unsure)),
         cause=cause,
@@ -128,69 +127,38 @@ def _examine(plan: NewtonPlan, problem: Problem, state: Newton) -> Newton:
 
 def _try_tree(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> Newton:
     """Try the proof on a spanning tree, with more rows each turn."""
-    lam, theta = state.lam, without_absent(problem, state.point)
-    at, sample = (
-        Slopes.at(problem, lam, theta),
-        plan.sample * _MORE_ROWS ** state.turns.astype(lam.dtype),
-    )
-    gap, exists = tree_bound(
-        problem, lam, theta, at, state.needed, plan.columns, sample, plan.chunk
-    )
+    at = Slopes.at(problem, state.lam, without_absent(problem, state.point))
+    sample = plan.sample * _MORE_ROWS ** state.turns.astype(state.lam.dtype)
+    gap, exists = tree_bound(at, state.needed, plan.columns, sample, plan.chunk)
     verdicts = {
         Status.CONVERGED: exists & (gap <= limits.tol),
         Status.PRECISION: sample >= len(problem.leverage),
     }
-    return state._replace(
-        point=at.point(problem, lam, theta),
-        status=first_status(verdicts, DESCENDING),
-        gap=gap,
-        turns=state.turns + 1,
-    )
+    status = first_status(verdicts, DESCENDING)
+    return state._replace(point=at.point, status=status, gap=gap, turns=state.turns + 1)
 
 
 def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> Newton:
-    lam, objective, penalty = state.lam, problem.objective, problem.objective.penalty
-    moving = state.direction.any()
-
-    at = partial(objective.evaluate, lam=lam)
-
-    def step() -> tuple[Array, Array]:
-        start, direction = state.point, state.direction
-        if penalty.smooth:
-            point, length, _ = wolfe_search(at, start, direction, moving, jnp.bool_(False))
-        else:
-            increase = lam * penalty.increase(start.theta, direction)
-            decrease = -(start.gradient * direction).sum() - increase
-            point, length, _ = armijo_search(
-                at, penalty, lam, start, direction, decrease, decrease > 0
-            )
-        return without_absent(problem, point), length
-
-    theta, length = when(plan.steps and moving, step, (state.point.theta, jnp.zeros_like(lam)))
+    lam, moving = state.lam, state.direction.any()
+    still = state.point.theta, jnp.zeros_like(lam)
+    theta, length = when(plan.steps and moving, lambda: _line_search(problem, state), still)
     slopes = Slopes.at(problem, lam, theta)
     # Probabilities below the noise may be needed, or may spoil the proof: take turns.
     odd = state.turns % 2 == 1
     least = odd * jnp.minimum((_NOISE_MARGIN * state.noise) ** 2, _SLIGHT * slopes.curvature.mean())
-    rows = _curved_rows(plan, problem, slopes, state.turns, least)
-    found = corrected_bound(
-        problem, lam, theta, slopes, rows, plan.columns, state.needed, limits.target, state.reach
-    )
+    rows = _curved_rows(plan, slopes, state.turns, least)
+    found = corrected_bound(slopes, rows, plan.columns, state.needed, limits.target, state.reach)
     unpenalised = problem.unpenalised(lam)
     reached = (found.gap <= limits.target) & (found.exists | ~unpenalised[:-1].any())
     going = rows.careful & ~reached
 
-    direction = when(
-        plan.steps and going,
-        lambda: newton_direction(problem, lam, theta, slopes, found, ~odd),
-        0 * theta,
-    )
+    direction = when(plan.steps and going, lambda: newton_direction(slopes, found, ~odd), 0 * theta)
     cause = state.cause
     if plan.unpenalised:
         cause = separation.along(problem, theta, direction * unpenalised, slopes.mass.argmax(), odd)
     n_iter = state.n_iter + moving
-    stalled = (
-        (moving & (length == 0)) | ~(found.length > found.noise / _LOST_IN_NOISE) | ~direction.any()
-    )
+    stalled = (moving & (length == 0)) | ~direction.any()
+    stalled |= ~(found.length > found.noise / _LOST_IN_NOISE)
     # A proof that holds, but is too weak after so short a step, fails on parameters left out.
     done = found.exists & (found.length**2 < _SHORT_STEP * limits.target * OBJECTIVE_FLOOR)
     slow = state.point.value - slopes.value < limits.target * OBJECTIVE_FLOOR + slopes.unsure
@@ -205,7 +173,7 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
         Status.MAX_ITER: going & (n_iter >= limits.max_iter),
     }
     return state._replace(
-        point=slopes.point(problem, lam, theta),
+        point=slopes.point,
         direction=direction,
         status=first_status(verdicts, DESCENDING),
         gap=found.gap,
@@ -219,13 +187,22 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
     )
 
 
-def _curved_rows(
-    plan: NewtonPlan, problem: Problem, at: Slopes, turns: Array, least: Array
-) -> Rows:
+def _line_search(problem: Problem, state: Newton) -> tuple[Array, Array]:
+    """The new parameters, and the step length."""
+    at, start, direction = Oracle(problem.objective, state.lam), state.point, state.direction
+    if problem.objective.penalty.smooth:
+        point, length, _ = wolfe_search(at, start, direction, jnp.bool_(True), jnp.bool_(False))
+    else:
+        decrease = -(start.gradient * direction).sum() - at.increase(start.theta, direction)
+        point, length, _ = armijo_search(at, start, direction, decrease, decrease > 0)
+    return without_absent(problem, point), length
+
+
+def _curved_rows(plan: NewtonPlan, at: Slopes, turns: Array, least: Array) -> Rows:
     """The rows with more than the `least` curvature; at first, a sample of them."""
     n, least = len(at.curvature), jnp.maximum(least, rounding.unit(least.dtype) ** 4)
     first = n if plan.sample == n else _UNDERDRAW * plan.sample
     later = n if plan.steps else _MORE_ROWS * plan.sample
     size = jnp.where(turns > 0, later, first).astype(least.dtype)
-    sample = Sample.of(jnp.where(at.curvature > least, at.curvature, 0) * problem.leverage, size)
-    return Rows(problem.objective, sample.mask(), plan.chunk, least, plan.steps and turns > 0)
+    sample = Sample.of(jnp.where(at.curvature > least, at.curvature, 0) * at.problem.leverage, size)
+    return Rows(at.problem.objective, sample.mask(), plan.chunk, least, plan.steps and turns > 0)

@@ -7,7 +7,7 @@ from jax import Array
 from jsoftmax._objective.objective import Point
 from jsoftmax._objective.penalties import Penalty
 from jsoftmax._solver.steps import lbfgs, proximal
-from jsoftmax._solver.steps.line_search import Evaluate
+from jsoftmax._solver.steps.line_search import Oracle
 
 
 class Step(Protocol):
@@ -18,14 +18,7 @@ class Step(Protocol):
         """A memory of no past steps."""
 
     def step(
-        self,
-        at: Evaluate,
-        penalty: Penalty,
-        lam: Array,
-        matrix: Any,
-        memory: Any,
-        start: Point,
-        moving: Array,
+        self, at: Oracle, matrix: Any, memory: Any, start: Point, moving: Array
     ) -> tuple[Any, Point, Array, Array]:
         """The new memory and point, the decrease of the objective, and a guess at the next one.
 

@@ -14,9 +14,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsoftmax._objective.objective import Point
-from jsoftmax._objective.penalties import Penalty
 from jsoftmax._solver.preconditioners.base import Factor
-from jsoftmax._solver.steps.line_search import Evaluate, wolfe_search
+from jsoftmax._solver.steps.line_search import Oracle, wolfe_search
 from jsoftmax._solver.steps.quiet_import import import_quietly
 
 Memory = Any  # jaxopt's LbfgsState
@@ -53,13 +52,7 @@ def init(matrix: Factor, gradient: Array) -> Memory:
 
 
 def step(
-    at: Evaluate,
-    penalty: Penalty,
-    lam: Array,
-    matrix: Factor,
-    memory: Memory,
-    start: Point,
-    moving: Array,
+    at: Oracle, matrix: Factor, memory: Memory, start: Point, moving: Array
 ) -> tuple[Memory, Point, Array, Array]:
     """jaxopt's line searches copy the data for each lane under `vmap`, so jaxopt takes a unit step
     from the origin and our search runs as its objective. A curvature pair means the same at any

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jsoftmax._objective.objective import Point
-from jsoftmax._objective.penalties import Penalty
+from jsoftmax._objective.objective import Objective, Point
 from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
 
 # Wolfe's conditions (Nocedal and Wright 2006, section 3.1), with their c₁ and c₂.
@@ -31,7 +29,20 @@ _LEGIBLE = 30  # times that, before differences of the objective are believed
 _MOST_TRIALS = 40
 _MOST_SHORTENINGS = 24
 
-Evaluate = Callable[[Array], Point]
+
+class Oracle(NamedTuple):
+    """The objective at one λ."""
+
+    objective: Objective
+    lam: Float[Array, ""]
+    keep: bool = False  # the residuals
+
+    def __call__(self, theta: Array) -> Point:
+        return self.objective.evaluate(theta, self.lam, self.keep)
+
+    def increase(self, theta: Array, step: Array) -> Float[Array, ""]:
+        """Of the nonsmooth part."""
+        return self.lam * self.objective.penalty.increase(theta, step)
 
 
 class _Trial(NamedTuple):
@@ -45,7 +56,7 @@ class _Trial(NamedTuple):
 
 
 def wolfe_search(
-    at: Evaluate, start: Point, direction: Array, moving: Array, extrapolate: Array
+    at: Oracle, start: Point, direction: Array, moving: Array, extrapolate: Array
 ) -> tuple[Point, Float[Array, ""], Float[Array, ""]]:
     """Move near the minimum along `direction`; return the point, the step length and the decrease.
 
@@ -94,20 +105,13 @@ def wolfe_search(
 
 
 def armijo_search(
-    at: Evaluate,
-    penalty: Penalty,
-    lam: Array,
-    start: Point,
-    direction: Array,
-    foreseen: Array,
-    moving: Array,
+    at: Oracle, start: Point, direction: Array, foreseen: Array, moving: Array
 ) -> tuple[Point, Float[Array, ""], Float[Array, ""]]:
     """As `wolfe_search`, for a proximal step: backtrack to a share of the `foreseen` decrease."""
     slope0 = (start.gradient * direction).sum()
 
     def decrease_at(length: Array, slope: Array) -> Array:
-        nonsmooth = lam * penalty.increase(start.theta, length * direction)
-        return -length * (slope0 + slope) / 2 - nonsmooth
+        return -length * (slope0 + slope) / 2 - at.increase(start.theta, length * direction)
 
     def try_next(last: _Trial) -> _Trial:
         length = jnp.where(last.number == 0, 1, last.length * _BACKTRACKING)
@@ -149,10 +153,6 @@ def _next_length(last: _Trial, slope0: Array, rounding: Array) -> Array:
     middle = jnp.where(rise * width > _LEGIBLE * rounding, jnp.clip(middle, 0, 1), 0.5)
     first, last_ = jnp.maximum(0, 2 * middle - 1), jnp.minimum(1, 2 * middle)
     share = jnp.nan_to_num(first - (last_ - first) * low_slope / rise)
-    between = low + width * jnp.clip(
-        share, jnp.where(low > 0, _SAFEGUARD[0], _NEAREST), _SAFEGUARD[1]
-    )
-    bisection = jnp.where(
-        (last.number > _INTERPOLATIONS) & (low > 0), jnp.sqrt(low * high), between
-    )
-    return jnp.where(jnp.isinf(high), low * jnp.clip(growth, *_GROWTH), bisection)
+    between = low + width * share.clip(jnp.where(low > 0, _SAFEGUARD[0], _NEAREST), _SAFEGUARD[1])
+    between = jnp.where((last.number > _INTERPOLATIONS) & (low > 0), jnp.sqrt(low * high), between)
+    return jnp.where(jnp.isinf(high), low * jnp.clip(growth, *_GROWTH), between)

@@ -15,9 +15,8 @@ from jaxtyping import Bool, Float, Int
 
 from jsoftmax._objective.kernels import matmul, sum_classes
 from jsoftmax._objective.objective import Point
-from jsoftmax._objective.penalties import Penalty
 from jsoftmax._solver.preconditioners.hessian import Hessian
-from jsoftmax._solver.steps.line_search import Evaluate, armijo_search
+from jsoftmax._solver.steps.line_search import Oracle, armijo_search
 
 # The second of each is for a Hessian without blocks, which costs less than its updates.
 _PAIRS = 12, 4
@@ -43,18 +42,10 @@ def init(matrix: Hessian, gradient: Array) -> Memory:
 
 
 def step(
-    at: Evaluate,
-    penalty: Penalty,
-    lam: Array,
-    matrix: Hessian,
-    memory: Memory,
-    start: Point,
-    moving: Array,
+    at: Oracle, matrix: Hessian, memory: Memory, start: Point, moving: Array
 ) -> tuple[Memory, Point, Array, Array]:
-    best = _minimise_model(penalty, lam, matrix, memory.updates, start, moving)
-    point, length, decrease = armijo_search(
-        at, penalty, lam, start, best.step, best.decrease, moving
-    )
+    best = _minimise_model(at, matrix, memory.updates, start, moving)
+    point, length, decrease = armijo_search(at, start, best.step, best.decrease, moving)
 
     change = point.gradient - start.gradient
     seen, foreseen = (best.step * change).sum() * length, (best.step * best.product).sum()
@@ -88,9 +79,10 @@ class _Inner(NamedTuple):
 
 
 def _minimise_model(
-    penalty: Penalty, lam: Array, hessian: Hessian, updates: Array, point: Point, moving: Array
+    at: Oracle, hessian: Hessian, updates: Array, point: Point, moving: Array
 ) -> _Iterate:
     """FISTA (Beck and Teboulle 2009), with the restarts of O'Donoghue and Candès (2015)."""
+    penalty, lam = at.objective.penalty, at.lam
     ridge = lam * penalty.l2
     # The loss's gradient sums to zero over the classes. Rounding would leave the model no minimum.
     gradient = point.gradient - hessian.shares * sum_classes(point.gradient - ridge * point.theta)
@@ -112,9 +104,7 @@ def _minimise_model(
         length = 1 / (inner.lipschitz * diagonal)
         step = penalty.prox(point.theta, ahead - length * (gradient + ahead_product), lam * length)
         product = matvec(step)
-        decrease = -(step * (gradient + product / 2)).sum() - lam * penalty.increase(
-            point.theta, step
-        )
+        decrease = -(step * (gradient + product / 2)).sum() - at.increase(point.theta, step)
 
         moved = step - ahead
         met = (moved * (product - ahead_product)).sum() / (moved**2 * diagonal).sum()
