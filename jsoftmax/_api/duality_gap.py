@@ -1,24 +1,20 @@
 """`duality_gap`: a proven bound for coefficients from anywhere."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from jax.sharding import Mesh
 
-from jsoftmax._api.fit import as_parameters
+from jsoftmax._api.arguments import agreed_settings, as_parameters
 from jsoftmax._model.model import Model, stacked
 from jsoftmax._objective.functions import Params
 from jsoftmax._runtime.device_data import DeviceData
 from jsoftmax._runtime.job import job
 from jsoftmax._runtime.training_set import TrainingSet
 from jsoftmax._runtime.working_set import make_fitter
-from jsoftmax._validation.arrays import as_non_negative
 from jsoftmax._validation.defaults import MAX_ITER, OBJECTIVE_FLOOR
 from jsoftmax._validation.labels import ClassWeight
-from jsoftmax._validation.process_group import ProcessGroup
-from jsoftmax._validation.settings import Settings
+from jsoftmax.io import ProcessGroup
 
 _TOL = 1e-8  # of the dual point, and so about the most by which the bound is too high
 
@@ -59,10 +55,9 @@ def duality_gap(
         fit_intercept = bool(own.intercept.any()) if own else isinstance(theta, Params)
     l1_ratio = (own.l1_ratio if own else 0.0) if l1_ratio is None else l1_ratio
     group = bool(own and own.group and l1_ratio) if group is None else group
-    with processes.together():
-        lams = np.array([as_non_negative(lam, "lam")])
-        settings = Settings(fit_intercept, standardize, l1_ratio, group, _TOL, MAX_ITER, memory)
-    processes.agree(lam=lams[0], **vars(settings))
+    lams, settings = agreed_settings(
+        processes, lam, fit_intercept, standardize, l1_ratio, group, _TOL, MAX_ITER, memory
+    )
     data = TrainingSet.checked(
         X, y, sample_weight, class_weight, classes, offset, penalty_factor, None, processes
     )

@@ -1,17 +1,16 @@
 """`fit`: from arrays and labels of any kind to a `Model`."""
 
-from __future__ import annotations
-
-import math
 import os
+import warnings
 from typing import Any
 
 import numpy as np
 from jax.sharding import Mesh
 
-from jsoftmax._api.convergence_warning import warn_unconverged
-from jsoftmax._api.progress import progress_bar
+from jsoftmax._api.arguments import agreed_settings, as_parameters
+from jsoftmax._api.progress import progress_bar, share_done
 from jsoftmax._model.model import Model, continued, stacked
+from jsoftmax._model.status import ConvergenceWarning
 from jsoftmax._objective.functions import Params
 from jsoftmax._runtime.device_data import DeviceData
 from jsoftmax._runtime.job import job
@@ -19,12 +18,10 @@ from jsoftmax._runtime.runner import Progress
 from jsoftmax._runtime.training_set import TrainingSet
 from jsoftmax._runtime.working_set import make_fitter
 from jsoftmax._selection.checkpoint import Checkpoint, Record
-from jsoftmax._validation.arrays import as_array, as_non_negative, as_numbers, check_finite
 from jsoftmax._validation.defaults import LAM, MAX_ITER, TOL
 from jsoftmax._validation.labels import ClassWeight
-from jsoftmax._validation.process_group import ProcessGroup
 from jsoftmax._validation.settings import Settings
-from jsoftmax.io import Schema
+from jsoftmax.io import ProcessGroup, Schema
 
 
 @job()
@@ -50,6 +47,7 @@ def fit(
     memory: float | str | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = False,
+    warn: bool = True,
 ) -> Model:
     """Minimise the weighted mean cross-entropy plus a penalty, by default `lam · ‖coef‖² / 2`.
 
@@ -80,15 +78,15 @@ def fit(
             By default, 80% of what is free.
         checkpoint: A folder in which the fit keeps its progress, and from which it resumes.
         progress: Show a progress bar if standard error is a terminal.
+        warn: False leaves it to the caller to look at the model's `status`.
 
     Warns:
         ConvergenceWarning: If the fit has not converged. The message gives the remedy.
     """
     processes = ProcessGroup(mesh)
-    with processes.together():
-        lams = np.array([as_non_negative(lam, "lam")])
-        settings = Settings(fit_intercept, standardize, l1_ratio, group, tol, max_iter, memory)
-    processes.agree(lam=lams[0], **vars(settings))
+    lams, settings = agreed_settings(
+        processes, lam, fit_intercept, standardize, l1_ratio, group, tol, max_iter, memory
+    )
     data = TrainingSet.checked(
         X, y, sample_weight, class_weight, classes, offset, penalty_factor, schema, processes
     )
@@ -98,9 +96,9 @@ def fit(
     placed = DeviceData(data, settings, lams)
     store = None if checkpoint is None else Checkpoint(checkpoint, data, settings, lam=lams)
     model = _minimise(data, settings, placed, start, store, progress and processes.first)
-    if not model.converged:
+    if warn and not model.converged:
         message = f"not converged after {model.n_iter} iterations: {model.message}"
-        warn_unconverged(message, stacklevel=3)
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return model
 
 
@@ -121,9 +119,8 @@ def _minimise(
     with progress_bar("fit", progress) as show:
 
         def report(now: Progress) -> None:
-            goal = min(max(settings.tol, 1e-16), 0.1)
-            share = math.log(now.gap if 1e-16 < now.gap < 1 else 1) / math.log(goal)
-            show(share, f"iteration {len(history) + now.n_iter}, gap about {now.gap:.0e}")
+            note = f"iteration {len(history) + now.n_iter}, gap about {now.gap:.0e}"
+            show(share_done(now.gap, settings.tol), note)
             if store:
                 store.write("fit", Record([continued(now.models()[0], history)], False))
 
@@ -133,22 +130,3 @@ def _minimise(
     if store:
         store.write("fit", Record([model], True))
     return model
-
-
-def as_parameters(theta: Model | Params | np.ndarray, data: TrainingSet, name: str) -> np.ndarray:
-    """The checked (K, d + 1) parameters that the argument `name` gives."""
-    if isinstance(theta, Model) and not np.array_equal(theta.classes, data.classes):
-        raise ValueError(f"{name} is a model of other classes than those in y")
-    K, d = len(data.classes), data.X.shape[1]
-    parts = (
-        (theta.coef, theta.intercept) if isinstance(theta, Model | Params) else (theta, np.zeros(K))
-    )
-    coef, intercept = (as_numbers(as_array(part, name), name) for part in parts)
-    if (coef.shape, intercept.shape) != ((K, d), (K,)):
-        raise ValueError(
-            f"{name} must have coefficients of shape {(K, d)} and an intercept of shape {(K,)}, "
-            f"not {coef.shape} and {intercept.shape}"
-        )
-    parameters = np.column_stack([coef, intercept]).astype(np.float64)
-    check_finite(parameters, name)
-    return parameters

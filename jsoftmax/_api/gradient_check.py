@@ -1,7 +1,5 @@
 """Checks the hand-written gradient against two references that share no code with it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -24,10 +22,13 @@ from jsoftmax._validation.arrays import (
 )
 from jsoftmax._validation.labels import as_targets
 
-AUTODIFF_TOL = 1e-12
-FINITE_DIFFERENCE_TOL = 1e-8
+_AUTODIFF_TOL = 1e-12  # both are exact, but for the rounding of float64
+_FINITE_DIFFERENCE_TOL = 1e-8
 _DIRECTIONS = 16
-_LOGIT_STEP = 1e-2
+_LOGIT_STEP = 1e-2  # a sixth-order difference then errs by about 1e-12
+# Near the optimum the gradient is a small difference of large terms, whose size sets the error. So
+# errors are relative to no less than this share of a row's length.
+_LEAST_GRADIENT = 1e-2
 
 
 class GradientCheck(NamedTuple):
@@ -39,7 +40,7 @@ class GradientCheck(NamedTuple):
     @property
     def passed(self) -> bool:
         """Whether they are within 1e-12 and 1e-8."""
-        return self.autodiff <= AUTODIFF_TOL and self.finite_difference <= FINITE_DIFFERENCE_TOL
+        return self.autodiff <= _AUTODIFF_TOL and self.finite_difference <= _FINITE_DIFFERENCE_TOL
 
     def __bool__(self) -> bool:
         return self.passed
@@ -78,37 +79,29 @@ def check_gradient(
         extra = {} if sample_weight is None else {"sample_weight": weights}
         if offset is not None:
             extra["offset"] = as_table(offset, "offset", (len(X), K), signed=True)
-        features = jnp.asarray(X, jnp.float64)
-        claimed = grad_fn(
-            theta, features, jnp.asarray(codes if soft is None else soft), lam, **extra
-        )
+        features, targets = jnp.asarray(X, jnp.float64), codes if soft is None else soft
+        claimed = grad_fn(theta, features, jnp.asarray(targets), lam, **extra)
         claimed = np.asarray(ravel_pytree(claimed)[0])
-        data = (
-            features,
-            np.eye(K)[codes] if soft is None else soft,
-            lam,
-            weights,
-            extra.get("offset", 0.0),
-        )
+        Y = np.eye(K)[codes] if soft is None else soft
+        data = features, Y, lam, weights, extra.get("offset", 0.0)
         exact = np.asarray(ravel_pytree(jax.grad(_reference)(theta, *data))[0])
 
         flat, unravel = ravel_pytree(theta)
         directions = np.random.default_rng(seed).standard_normal((_DIRECTIONS, len(flat)))
         # A step moves the logits by about the same amount whatever the scale of the features.
-        row_norm = float(
-            np.sqrt(np.einsum("ij,ij->", X, X, dtype=float, casting="unsafe") / len(X))
-        )
+        squares = np.einsum("ij,ij->", X, X, dtype=float, casting="unsafe")
+        row_norm = float(np.sqrt(squares / len(X)))
         step = _LOGIT_STEP / (row_norm + isinstance(theta, Params) or 1)
 
         def moved(direction: np.ndarray, length: float) -> float:
             return float(_reference(unravel(flat + length * direction), *data))
 
         slopes = [_slope(partial(moved, direction), step) for direction in directions]
-    # Near the optimum the gradient is a small difference of large terms, whose size sets the error.
-    floor = 1e-2 * row_norm
+    floor = _LEAST_GRADIENT * row_norm
+    slope_floor = _DIRECTIONS**0.5 * floor  # each slope is about as large as the gradient is long
     return GradientCheck(
         autodiff=_relative_error(claimed, exact, floor),
-        finite_difference=_relative_error(directions @ claimed, np.array(slopes), 4 * floor),
+        finite_difference=_relative_error(directions @ claimed, np.array(slopes), slope_floor),
     )
 
 

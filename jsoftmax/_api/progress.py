@@ -1,9 +1,13 @@
 """Progress bars, on standard error and only on a terminal."""
 
-from __future__ import annotations
-
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+
+def share_done(gap: float, tol: float) -> float:
+    """The share of the digits of `tol`, taken as 1 to 16, that a fit at this gap has gained."""
+    return math.log(gap if 1e-16 < gap < 1 else 1) / math.log(min(max(tol, 1e-16), 0.1))
 
 
 @contextmanager

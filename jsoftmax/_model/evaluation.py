@@ -8,17 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from jsoftmax._model.metrics import (
-    CALIBRATION_BINS,
-    ClassCounts,
-    Metric,
-    calibration_sums,
-    softmax,
-)
+from jsoftmax._model.metrics import ClassCounts, Metric, softmax
 from jsoftmax._model.model import Model, as_model_features, logit_blocks
 from jsoftmax._model.text import format_table
 from jsoftmax._validation.arrays import as_count, as_weights
 from jsoftmax._validation.labels import as_targets, require_a_match, warn_of_unseen
+
+_CALIBRATION_BINS = 15
+_SCORES = (
+    "accuracy",
+    "balanced_accuracy",
+    "top_k_accuracy",
+    "macro_f1",
+    "log_loss",
+    "calibration_error",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +59,7 @@ class Evaluation:
 
     @property
     def accuracy(self) -> float:
-        return self._mean(self.confusion.trace())
+        return self._by_class()[1].accuracy
 
     @property
     def balanced_accuracy(self) -> float:
@@ -77,6 +81,11 @@ class Evaluation:
     def calibration_error(self) -> float:
         """The mean distance between confidence and accuracy, over the bins."""
         return self._mean(abs(self.calibration[1] - self.calibration[2]).sum())
+
+    def check_labels(self, name: str = "y") -> None:
+        """Warn of labels in the data `name` that match no class, or raise if none matches."""
+        self._require_a_match(name)
+        warn_of_unseen(self._unseen_labels(), self.classes, name)
 
     def to_dict(self) -> dict[str, Any]:
         """The scores and the table per class as plain values, with None where undefined."""
@@ -108,8 +117,13 @@ class Evaluation:
         ]
         return "\n".join([*lines, "", format_table(list(rows[0]), cells)])
 
-    def _require_a_match(self) -> None:
-        require_a_match(bool(self.confusion.any()), unseen_labels(self), self.classes, "the data")
+    def _unseen_labels(self) -> list[Any]:
+        """Sorted, though one block may hold numbers and another text."""
+        labels = {label for label, _ in self.unseen}
+        return sorted(labels, key=lambda label: (isinstance(label, str), label))
+
+    def _require_a_match(self, name: str = "the data") -> None:
+        require_a_match(bool(self.confusion.any()), self._unseen_labels(), self.classes, name)
 
     def _mean(self, total: float) -> float:
         self._require_a_match()
@@ -117,29 +131,13 @@ class Evaluation:
 
     def _by_class(self) -> tuple[list[Any], ClassCounts]:
         self._require_a_match()
-        new = unseen_labels(self)
+        new = self._unseen_labels()
         table = np.pad(self.confusion, (0, len(new)))
         row = {label: len(self.classes) + i for i, label in enumerate(new)}
         for (label, column), weight in self.unseen.items():
             table[row[label], column] = weight
         counts = ClassCounts(table.sum(axis=1), table.sum(axis=0), table.diagonal())
         return self.classes.tolist() + new, counts
-
-
-_SCORES = (
-    "accuracy",
-    "balanced_accuracy",
-    "top_k_accuracy",
-    "macro_f1",
-    "log_loss",
-    "calibration_error",
-)
-
-
-def unseen_labels(evaluation: Evaluation) -> list[Any]:
-    """The labels that match no class, sorted. One block may hold numbers and another text."""
-    labels = {label for label, _ in evaluation.unseen}
-    return sorted(labels, key=lambda label: (isinstance(label, str), label))
 
 
 def evaluate(
@@ -150,21 +148,14 @@ def evaluate(
     *,
     offset: Any = None,
     k: int | None = None,
+    warn: bool = True,
 ) -> Evaluation:
     """Score a model. Labels that match no class count as errors, with a warning.
 
     `k`, for top-k accuracy, is by default 5, or less than the number of classes. If `y` holds
     probabilities, the log-loss uses them and the other scores use their likeliest classes.
+    For one block of many, set `warn=False`, and call `check_labels` on the sum.
     """
-    evaluation = evaluate_block(model, X, y, sample_weight, offset, k)
-    warn_of_unseen(unseen_labels(evaluation), model.classes, "y")
-    return evaluation
-
-
-def evaluate_block(
-    model: Model, X: Any, y: Any, sample_weight: Any, offset: Any, k: int | None
-) -> Evaluation:
-    """`evaluate`, for a caller that reports the unseen labels of all blocks at once."""
     X, K = as_model_features(X, model.schema), len(model.classes)
     if not (n := X.shape[0]):
         raise ValueError("X has no rows to score")
@@ -172,7 +163,7 @@ def evaluate_block(
     targets, all_weights = as_targets(y, n, model.classes), as_weights(sample_weight, n)
 
     confusion, sums = np.zeros((K, K)), np.zeros(2)
-    calibration = np.zeros((3, CALIBRATION_BINS))
+    calibration = np.zeros((3, _CALIBRATION_BINS))
     unseen: Counter[tuple[Any, int]] = Counter()
     for rows, logits in logit_blocks(model, X, offset):
         (labels, codes, soft), weights = targets.take(rows), all_weights[rows]
@@ -182,7 +173,13 @@ def evaluate_block(
         np.add.at(confusion, (codes[known], guesses[known]), weights[known])
         for i in np.flatnonzero(~known & (weights > 0)):
             unseen[labels[i : i + 1].tolist()[0], guesses[i]] += weights[i]
-        calibration += calibration_sums(codes, proba, weights)
+        confidence = proba.max(axis=0)
+        bins = np.minimum(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+        for total, values in zip(calibration, (1, confidence, guesses == codes), strict=True):
+            total += np.bincount(bins, weights * values, _CALIBRATION_BINS)
         metrics, table = (Metric("log_loss"), Metric(f"top_{k}")), None if soft is None else soft.T
         sums += [weights @ metric.facts(codes, table, proba) for metric in metrics]
-    return Evaluation(model.classes, k, n, confusion, unseen, calibration, sums)
+    evaluation = Evaluation(model.classes, k, n, confusion, unseen, calibration, sums)
+    if warn:
+        warn_of_unseen(evaluation._unseen_labels(), model.classes, "y")
+    return evaluation

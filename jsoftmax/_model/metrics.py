@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as in scikit-learn: a loss of 36
-_BY_CLASS = "balanced_accuracy", "macro_f1"
-_NAMES = "log_loss", "accuracy", *_BY_CLASS
-CALIBRATION_BINS = 15
+_BY_CLASS = "accuracy", "balanced_accuracy", "macro_f1"  # the scores of `ClassCounts`
+_NAMES = "log_loss", *_BY_CLASS
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,18 @@ class Metric:
             )
         return cls(key)
 
+    @property
+    def by_class(self) -> bool:
+        """Whether the facts are the predicted classes, which logits show as well as `proba`."""
+        return self.name in _BY_CLASS
+
     def facts(self, codes: Any, soft: Any, proba: Any) -> Any:
         """Each row's loss, hit or guess. Only the log-loss uses (K, n) `soft` labels."""
         xp = proba.__array_namespace__()
         if self.name == "proba":
             return proba
-        if self.name in ("accuracy", *_BY_CLASS):
-            guesses = proba.argmax(axis=0)
-            return guesses == codes if self.name == "accuracy" else guesses
+        if self.by_class:
+            return proba.argmax(axis=0)
         own = xp.take_along_axis(proba, xp.maximum(codes, 0)[None], axis=0)[0] * (codes >= 0)
         if self.name == "log_loss":
             losses = -xp.log(xp.maximum(own if soft is None else proba, _LEAST_PROBABILITY))
@@ -58,14 +61,14 @@ class Metric:
         self, facts: np.ndarray, codes: np.ndarray, weights: np.ndarray, labels: int
     ) -> np.ndarray:
         """`labels` counts the classes and the unseen labels."""
-        if self.name not in _BY_CLASS:
+        if not self.by_class:
             return np.array([(weights * facts).sum(), weights.sum()])
         places = np.where(codes < 0, labels + codes, codes)
         pairs = (places, weights), (facts, weights), (facts, weights * (facts == codes))
         return np.array([np.bincount(place, weight, labels) for place, weight in pairs])
 
     def score(self, totals: np.ndarray) -> float:
-        if self.name in _BY_CLASS:
+        if self.by_class:
             return getattr(ClassCounts(*totals), self.name)
         return float(totals[0] / totals[1])
 
@@ -87,15 +90,19 @@ class ClassCounts(NamedTuple):
 
     @property
     def recall(self) -> np.ndarray:
-        return share(self.hits, self.actual)
+        return _share(self.hits, self.actual)
 
     @property
     def precision(self) -> np.ndarray:
-        return share(self.hits, self.predicted)
+        return _share(self.hits, self.predicted)
 
     @property
     def f1(self) -> np.ndarray:
-        return share(2 * self.hits, self.actual + self.predicted)
+        return _share(2 * self.hits, self.actual + self.predicted)
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.hits.sum() / self.actual.sum())
 
     @property
     def balanced_accuracy(self) -> float:
@@ -108,15 +115,6 @@ class ClassCounts(NamedTuple):
         return float(np.nanmean(self.f1))
 
 
-def calibration_sums(codes: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weight, confidence and hits that fall in each of the equal bins of confidence."""
-    confidence, hit = proba.max(axis=0), proba.argmax(axis=0) == codes
-    bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
-    return np.array(
-        [np.bincount(bins, weights * v, CALIBRATION_BINS) for v in (1, confidence, hit)]
-    )
-
-
-def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """`part / whole`, and NaN where the whole is nothing."""
     return part / np.where(whole > 0, whole, np.nan)

@@ -1,14 +1,12 @@
 """A fitted model. It predicts with NumPy, so no number of rows needs compiling."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from jsoftmax._model.metrics import softmax
+from jsoftmax._model.metrics import Metric, softmax
 from jsoftmax._model.status import Status
 from jsoftmax._validation.arrays import (
     as_features,
@@ -19,16 +17,18 @@ from jsoftmax._validation.arrays import (
     select_columns,
 )
 from jsoftmax._validation.labels import as_targets, check_matches
-from jsoftmax._validation.process_group import ProcessGroup
-from jsoftmax.io import Schema
+from jsoftmax.io import ProcessGroup, Schema
 
-_BLOCK_ELEMENTS = 2**17
-_MOST_FLOAT32_LOGIT = 200
+_BLOCK_ELEMENTS = 2**17  # 1 MB of float64, which stays in a core's cache
+_LONG_BLOCK = 32  # times as many rows, where they need no widened copy
+_FEW_ROWS = 256  # so many cost little to widen, and no block is shorter
+_MOST_FLOAT32_LOGIT = 200  # up to here, float32 rounds a logit by about 1e-5
+_MOST_FLOAT32_COEF = 1e30  # well short of overflow
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
-    """A fitted softmax regression.
+    """A softmax regression. To make one by hand, give `coef`, `intercept`, `classes` and `schema`.
 
     Attributes:
         coef: The (K, d) coefficients, in float64 and in the units of the original columns.
@@ -50,15 +50,15 @@ class Model:
     coef: np.ndarray = field(repr=False)
     intercept: np.ndarray = field(repr=False)
     classes: np.ndarray = field(repr=False)
-    lam: float
+    lam: float = 0.0
     l1_ratio: float = 0.0
     group: bool = False
-    status: Status
-    n_iter: int
-    objective: float
+    status: Status = Status.UNFITTED
+    n_iter: int = 0
+    objective: float = np.nan
     gap: float | None = None
     reason: str | None = field(default=None, repr=False)
-    history: np.ndarray = field(repr=False)
+    history: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False)
     schema: Schema = field(repr=False)
 
     @property
@@ -89,24 +89,42 @@ class Model:
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The most probable label of each row."""
+        return self.classes[self._predict_codes(X, offset)]
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, mesh: Any = None
+    ) -> float:
+        """The weighted accuracy: with a `mesh`, over the rows of all its processes.
+
+        Labels that match no class count as errors, with a warning; if none matches, it raises.
+        """
+        processes, accuracy = ProcessGroup(mesh), Metric("accuracy")
+        with processes.together():
+            guesses = self._predict_codes(X, offset)
+            if not (n := len(guesses)) and not processes.several:
+                raise ValueError("X has no rows to score")
+            targets, weights = as_targets(y, n, self.classes), as_weights(sample_weight, n)
+        check_matches(targets, weights, self.classes, "y", processes)
+        codes = np.maximum(targets.codes, -1)  # all unseen labels as one
+        totals = accuracy.totals(guesses, codes, weights, len(self.classes) + 1)
+        return accuracy.score(processes.sum(totals))
+
+    def check_labels(
+        self, y: Any, sample_weight: Any = None, *, name: str = "y", mesh: Any = None
+    ) -> None:
+        """Warn or raise as `score` would, about the data `name`, without predicting."""
+        processes = ProcessGroup(mesh)
+        with processes.together():
+            targets = as_targets(y, len(y), self.classes, name)
+            weights = as_weights(sample_weight, len(y), f"{name}'s weight")
+        check_matches(targets, weights, self.classes, name, processes)
+
+    def _predict_codes(self, X: Any, offset: Any) -> np.ndarray:
         X = as_model_features(X, self.schema)
         codes = np.empty(X.shape[0], np.intp)
         for rows, block in logit_blocks(self, X, offset):
             codes[rows] = block.argmax(axis=0)
-        return self.classes[codes]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The weighted accuracy. Labels that match no class count as errors, with a warning.
-
-        Raises:
-            ValueError: If no label matches a class.
-        """
-        predicted = self.predict(X, offset=offset)
-        if not (n := len(predicted)):
-            raise ValueError("X has no rows to score")
-        targets, weights = as_targets(y, n, self.classes), as_weights(sample_weight, n)
-        check_matches(targets, weights, self.classes, "y", ProcessGroup())
-        return float(np.average(targets.are(predicted, self.classes), weights=weights))
+        return codes
 
 
 def stacked(model: Model) -> np.ndarray:
@@ -136,7 +154,8 @@ def logit_blocks(model: Model, X: Any, offset: Any = None) -> Iterator[tuple[sli
     offset = None if offset is None else as_table(offset, "offset", (n, K), signed=True)
     quick = _quick_factor(X, model.coef)
     widened = quick is None and X.dtype != np.float64
-    size = max(256, _BLOCK_ELEMENTS // (K if is_sparse(X) else max(K, d // (1 if widened else 32))))
+    width = K if is_sparse(X) else max(K, d if widened else d // _LONG_BLOCK)
+    size = max(_FEW_ROWS, _BLOCK_ELEMENTS // width)
     for start in range(0, n, size):
         rows = slice(start, start + size)
         with np.errstate(invalid="ignore", over="ignore"):
@@ -159,9 +178,9 @@ def _quick_factor(X: Any, coef: np.ndarray) -> np.ndarray | None:
     """
     if is_sparse(X):
         return np.ascontiguousarray(coef.T)
-    if X.dtype != np.float32 or len(X) <= 256:
+    if X.dtype != np.float32 or len(X) <= _FEW_ROWS:
         return None
     with np.errstate(invalid="ignore"):
         terms = abs(coef) @ abs(X[:: len(X) // 8]).T
-    safe = terms.max() < _MOST_FLOAT32_LOGIT and abs(coef).max() < 1e30
+    safe = terms.max() < _MOST_FLOAT32_LOGIT and abs(coef).max() < _MOST_FLOAT32_COEF
     return coef.T.astype(np.float32) if safe else None

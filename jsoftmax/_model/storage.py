@@ -1,7 +1,5 @@
 """The model file: a ZIP archive of NumPy arrays and JSON. `docs/models.md` describes it."""
 
-from __future__ import annotations
-
 import io
 import json
 import os
@@ -13,8 +11,7 @@ import numpy as np
 
 from jsoftmax._model.model import Model
 from jsoftmax._model.status import Status
-from jsoftmax.io import Schema
-from jsoftmax.io._atomic import atomic_write
+from jsoftmax.io import Schema, atomic_write
 
 _FORMAT = "jsoftmax model"
 _VERSION = 2

@@ -1,1 +1,1 @@
-"""The parts of a sweep: its grid, its folds, and the paths of fits along the grid."""
+"""Choosing λ: the grid, the folds, their paths of fits, scores and checkpoints."""

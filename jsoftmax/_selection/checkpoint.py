@@ -1,7 +1,5 @@
 """A folder that keeps the finished parts of one job, so that it can resume."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import json
@@ -17,10 +15,11 @@ from jsoftmax._model.storage import DAMAGE, read_model, write_model
 from jsoftmax._runtime.training_set import TrainingSet
 from jsoftmax._validation.arrays import is_sparse
 from jsoftmax._validation.settings import Settings
-from jsoftmax.io._atomic import atomic_write, check_writable
+from jsoftmax.io import atomic_write, check_writable
 
 _SUFFIX = ".checkpoint"
-_HASHED_ELEMENTS = 2**20
+_TERMS = "sample_weight", "offset", "penalty_factor", "class_weight", "schema"
+_HASHED_ELEMENTS = 2**20  # at a time, so that a mapped `X` is never copied whole
 
 
 class Record(NamedTuple):
@@ -44,9 +43,7 @@ class Checkpoint:
         parts = {
             "X": data.X,
             "y": [data.codes, data.soft, data.classes],
-            **{name: getattr(data, name) for name in ("sample_weight", "offset", "penalty_factor")},
-            "class_weight": data.class_weight,
-            "schema": data.schema,
+            **{name: getattr(data, name) for name in _TERMS},
             **{name: value for name, value in vars(settings).items() if name != "memory"},
             **extras,
         }

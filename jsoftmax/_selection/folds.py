@@ -1,7 +1,5 @@
 """Which rows train, and which are held out."""
 
-from __future__ import annotations
-
 import numbers
 import warnings
 from typing import Any, NamedTuple
@@ -21,7 +19,12 @@ class Fold(NamedTuple):
     held_out: np.ndarray
 
 
-def make_folds(data: TrainingSet, cv: Any, groups: Any, seed: int) -> list[Fold]:
+def copies(rows: np.ndarray, data: TrainingSet) -> np.ndarray:
+    """How often each row of the data stands among these row numbers."""
+    return np.bincount(rows, minlength=len(data.codes))
+
+
+def make_folds(data: TrainingSet, cv: Any, groups: Any, seed: int, scored: bool) -> list[Fold]:
     """The folds that `cv` stands for: a number, a scikit-learn splitter, or index pairs."""
     _check_groups(data, groups)
     if isinstance(cv, numbers.Real):
@@ -36,7 +39,7 @@ def make_folds(data: TrainingSet, cv: Any, groups: Any, seed: int) -> list[Fold]
         elif groups is not None:
             raise ValueError("groups have no effect on folds that are given as index pairs")
         folds = [_as_fold(pair, len(data.codes), number) for number, pair in enumerate(cv)]
-    return _checked(folds, data)
+    return _checked(folds, data, scored)
 
 
 def hold_out(data: TrainingSet, fraction: float, groups: Any, seed: int) -> list[Fold]:
@@ -45,17 +48,15 @@ def hold_out(data: TrainingSet, fraction: float, groups: Any, seed: int) -> list
         raise ValueError(f"a held-out fraction must lie between 0 and 1, not at {fraction}")
     _check_groups(data, groups)
     part = _deal(data, groups, np.array([1 - fraction, fraction]), seed)
-    return _checked([_split(part, 1)], data)
+    return _checked([_split(part, 1)], data, scored=True)
 
 
 def check_coverage(folds: list[Fold], data: TrainingSet) -> None:
     """Report held-out rows, of all processes, whose class their fold does not train on."""
     covered, lacking = False, np.zeros(len(data.classes), bool)
     for fold in folds:
-        trained, held_out = (
-            data.class_totals(data.sample_weight * np.bincount(rows, minlength=len(data.codes))) > 0
-            for rows in fold
-        )
+        weights = (data.sample_weight * copies(rows, data) for rows in fold)
+        trained, held_out = (data.class_totals(side) > 0 for side in weights)
         covered |= bool((held_out & trained).any())
         lacking |= held_out & ~trained
     if not lacking.any():
@@ -85,9 +86,8 @@ def _deal(data: TrainingSet, groups: Any, shares: np.ndarray, seed: int) -> np.n
     used = np.flatnonzero(data.sample_weight)
     codes, part = data.codes[used], np.full(len(data.codes), -1)
     if groups is not None:
-        group = np.unique(as_labels(groups, len(data.codes), "groups")[used], return_inverse=True)[
-            1
-        ]
+        names = as_labels(groups, len(data.codes), "groups")[used]
+        group = np.unique(names, return_inverse=True)[1]
         part[used] = _deal_groups(group, codes, shares, rng)[group]
     elif len(used) < len(shares):
         raise ValueError(f"{len(shares)} folds need as many rows, but there are {len(used)}")
@@ -112,7 +112,7 @@ def _deal_groups(
     filled, part = np.zeros((len(shares), len(totals))), np.zeros(len(sizes), int)
     for turn, g in enumerate(np.lexsort((rng.random(len(sizes)), -sizes))):
         load = np.bincount(members[g], minlength=len(totals)) / np.maximum(totals, 1)
-        crowding = filled @ load / shares + 1e-9 * filled.sum(axis=1)
+        crowding = filled @ load / shares + 1e-9 * filled.sum(axis=1)  # ties go to the emptiest
         part[g] = turn if turn < len(shares) else crowding.argmin()
         filled[part[g]] += load
     return part
@@ -140,11 +140,12 @@ def _as_fold(pair: Any, n: int, number: int) -> Fold:
     return fold
 
 
-def _checked(folds: list[Fold], data: TrainingSet) -> list[Fold]:
+def _checked(folds: list[Fold], data: TrainingSet, scored: bool) -> list[Fold]:
     if not folds:
         raise ValueError("cv holds no folds")
     for number, fold in enumerate(folds):
-        for rows, role in (fold.train, "training"), (fold.held_out, "held-out"):
-            if not data.sample_weight[rows].any():
-                raise ValueError(f"fold {number} has no {role} row with any weight")
+        if not data.sample_weight[fold.train].any():
+            raise ValueError(f"fold {number} has no training row with any weight")
+        if scored and not data.sample_weight[fold.held_out].any():
+            raise ValueError(f"fold {number} has no held-out row with any weight")
     return folds

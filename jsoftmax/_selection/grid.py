@@ -1,7 +1,6 @@
 """Which λ to fit, and which of them to fit side by side."""
 
-from __future__ import annotations
-
+import math
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,16 @@ from jsoftmax._runtime.device_data import DeviceData
 from jsoftmax._runtime.training_set import TrainingSet
 from jsoftmax._validation.arrays import as_array, as_numbers, is_sparse
 
-_MOST_DECADES = 20
 _MOST_LAMS = 10_000
+_SAMPLE_ROWS = 1024  # the grid needs the columns' variances only to half a decade
+# A default grid's length in decades, by whether there are scores, which extend it where needed.
+_DECADES = {True: 2.5, False: 4.5}
+_SPARSE_DECADES = {True: 2, False: 3}
+_MOST_ABOVE, _MOST_BELOW = 4, 8  # decades from the median variance, however odd other columns are
+_ABOVE_LAMBDA_MAX = 1.0001  # so that rounding lets no coefficient in at the first λ
+_MOST_DECADES = 20  # where extending ends, should the score improve for ever
+_LEAST_GAIN = 1e-4  # of the score, for an extension to be worth its fits
+_LEAST_RISE = 1e-3  # relative: a score that ends this much worse has passed its best
 
 
 def as_grid(lams: Any) -> np.ndarray:
@@ -26,13 +33,13 @@ def as_grid(lams: Any) -> np.ndarray:
     return grid
 
 
-def default_grid(data: TrainingSet, standardize: bool, decades: float) -> np.ndarray:
+def default_grid(data: TrainingSet, standardize: bool, scored: bool) -> np.ndarray:
     """Half-decades downwards from the variance of the larger columns, where λ starts to yield.
 
-    The grid ends this many decades below the median variance, or lower for the smaller columns.
+    The grid ends some decades below the median variance, or lower for the smaller columns.
     """
     used = np.flatnonzero(data.sample_weight)
-    rows = data.sample(used[:: -(-len(used) // 1024)])
+    rows = data.sample(used[:: -(-len(used) // _SAMPLE_ROWS)])
     if is_sparse(rows):  # only the columns in use, since the width may yet be refused
         columns = data.processes.union(rows.indices)
         places = np.searchsorted(columns, rows.indices)
@@ -42,13 +49,15 @@ def default_grid(data: TrainingSet, standardize: bool, decades: float) -> np.nda
     variances = data.processes.sum(variances * len(data.codes)) / data.n_rows
     powers = [0] if standardize or not variances.any() else np.log10(variances[variances > 0])
     small, median, large = np.quantile(powers, [0.25, 0.5, 0.75], method="nearest")
-    last = min(median - decades, max(small - 1, median - 8))
-    return 10 ** (np.arange(np.ceil(2 * min(large, median + 4)) + 1, 2 * last, -1) / 2)
+    first = min(large, median + _MOST_ABOVE)
+    last = min(median - _DECADES[scored], max(small - 1, median - _MOST_BELOW))
+    return 10 ** (np.arange(np.ceil(2 * first) + 1, 2 * last, -1) / 2)
 
 
-def sparse_grid(lambda_max: float, decades: float) -> np.ndarray:
+def sparse_grid(lambda_max: float, scored: bool) -> np.ndarray:
     """Quarter-decades downwards from the λ that zeroes every coefficient."""
-    return (1.0001 * lambda_max or 1) * 10 ** -np.arange(0, decades + 0.1, 0.25)
+    steps = np.arange(4 * _SPARSE_DECADES[scored] + 1)
+    return (_ABOVE_LAMBDA_MAX * lambda_max or 1) * 10 ** (-steps / 4)
 
 
 def extension(lams: np.ndarray, losses: np.ndarray) -> np.ndarray:
@@ -56,10 +65,11 @@ def extension(lams: np.ndarray, losses: np.ndarray) -> np.ndarray:
     best, beyond = losses.argmin(), (lams[0] / lams[1]) ** np.arange(1, 3)
     if lams[0] > lams[-1] * 10**_MOST_DECADES:
         return np.empty(0)
-    if best >= len(lams) - 2 and losses[-3] - losses[-1] > -1e-3 * abs(losses[best]):
-        gaining = losses[:-3].min() - losses[best] > 1e-4
+    if best >= len(lams) - 2 and losses[-3] - losses[-1] > -_LEAST_RISE * abs(losses[best]):
+        gaining = losses[:-3].min() - losses[best] > _LEAST_GAIN
         return lams[-1] / beyond if gaining else np.empty(0)
-    return lams[0] * beyond[::-1] if best == 0 and losses[1] - losses[0] > 1e-4 else np.empty(0)
+    gaining = best == 0 and losses[1] - losses[0] > _LEAST_GAIN
+    return lams[0] * beyond[::-1] if gaining else np.empty(0)
 
 
 def refinement(lams: np.ndarray, losses: np.ndarray) -> np.ndarray:
@@ -80,4 +90,5 @@ def default_width(lams: np.ndarray, placed: DeviceData) -> int:
     steps = -np.diff(np.log(lams[lams > 0]))
     near = 1 + np.log(spread) / max(np.median(steps), 1e-9) if len(steps) else 1
     width = max(1, int(min(width, near, len(lams))))
-    return -(-len(lams) // -(-len(lams) // width))
+    waves = math.ceil(len(lams) / width)
+    return math.ceil(len(lams) / waves)  # the narrowest that needs no more waves

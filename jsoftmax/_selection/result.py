@@ -1,7 +1,5 @@
 """What a sweep found."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +10,7 @@ from jsoftmax._model.status import Status
 from jsoftmax._model.text import format_table
 
 _FORMATS = {"lam": ".3g", "standard_error": ".4f", "objective": ".6f", "gap": ".0e"}
+_TIE = 1e-12  # scores this close differ only by the rounding of their sums
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -20,7 +19,8 @@ class SweepResult:
 
     Attributes:
         lams: The λ, in the order given. A default grid runs downwards.
-        models: The model of all training rows at each λ.
+        models: The model of all training rows at each λ; none with `metric=None`.
+        fold_models: With `metric=None`, each fold's model at each λ. Otherwise None.
         statuses: For each λ, `CONVERGED` only if that model and those of all folds are.
         metric: The name of the score.
         greater_is_better: The direction in which the score improves.
@@ -32,6 +32,7 @@ class SweepResult:
 
     lams: np.ndarray
     models: list[Model]
+    fold_models: list[list[Model]] | None = None
     statuses: list[Status]
     metric: str
     greater_is_better: bool
@@ -48,10 +49,10 @@ class SweepResult:
     @property
     def best_index(self) -> int | None:
         """The place of the chosen λ. Of equal scores, the largest λ wins."""
-        if self.scores is None or self.score_errors is None:
+        if self.score_errors is None:
             return None
-        losses = -self.scores if self.greater_is_better else self.scores
-        best = self._largest(losses <= losses.min() + 1e-12)
+        losses = as_losses(self)
+        best = self._largest(losses <= losses.min() + _TIE)
         if self.rule == "one_se":
             return self._largest(losses <= losses[best] + self.score_errors[best])
         return best
@@ -63,6 +64,9 @@ class SweepResult:
 
     def to_table(self) -> list[dict[str, Any]]:
         """A row of plain values for each λ, ready for `pandas.DataFrame` or `polars.DataFrame`."""
+        if not self.models:
+            pairs = zip(self.lams.tolist(), self.statuses, strict=True)
+            return [{"lam": lam, "status": str(status)} for lam, status in pairs]
         scores = {
             "score": self.scores,
             "standard_error": self.score_errors,
@@ -71,7 +75,7 @@ class SweepResult:
         best = self.best_index
         return [
             {
-                "lam": model.lam,
+                "lam": float(self.lams[i]),
                 **{name: float(values[i]) for name, values in scores.items() if values is not None},
                 "objective": model.objective,
                 **({"non_zeros": int(np.count_nonzero(model.coef))} if model.l1_ratio else {}),
@@ -91,6 +95,12 @@ class SweepResult:
 
     def _largest(self, eligible: np.ndarray) -> int:
         return int(np.where(eligible, self.lams, -1).argmax())
+
+
+def as_losses(result: SweepResult) -> np.ndarray:
+    """The mean held-out scores, with the sign that makes less better."""
+    assert result.scores is not None
+    return -result.scores if result.greater_is_better else result.scores
 
 
 def _cell(name: str, value: Any) -> str:

@@ -14,9 +14,9 @@ from jsoftmax._model.model import Model, as_model_features, logit_blocks
 from jsoftmax._runtime.training_set import TrainingSet
 from jsoftmax._validation.arrays import as_table, as_weights, check_finite, is_sparse
 from jsoftmax._validation.labels import Targets, as_targets, check_matches
-from jsoftmax._validation.process_group import ProcessGroup
+from jsoftmax.io import ProcessGroup
 
-_JACKKNIFE_GROUPS = 10
+_JACKKNIFE_GROUPS = 10  # each costs one more score of the held-out rows
 
 
 class Rows(NamedTuple):
@@ -25,12 +25,6 @@ class Rows(NamedTuple):
     targets: Targets
     weights: np.ndarray
     n_labels: int  # the classes, and any labels that training has not seen
-
-    @classmethod
-    def of(cls, data: TrainingSet) -> Rows:
-        """The rows of the training set."""
-        targets = Targets(data.classes[data.codes], data.codes, data.soft)
-        return cls(targets, data.sample_weight, len(data.classes))
 
     def take(self, index: np.ndarray) -> Rows:
         return Rows(self.targets.take(index), self.weights[index], self.n_labels)
@@ -48,7 +42,8 @@ class ValidationSet(NamedTuple):
         parts = []
         for span, logits in logit_blocks(model, self.X, self.offset):
             _, codes, soft = self.rows.targets.take(span)
-            parts.append(metric.facts(codes, None if soft is None else soft.T, softmax(logits)))
+            values = logits if metric.by_class else softmax(logits)
+            parts.append(metric.facts(codes, None if soft is None else soft.T, values))
         return np.concatenate(parts, axis=-1)
 
 
@@ -82,6 +77,12 @@ class Scorer(NamedTuple):
             greater_is_better = not name.endswith(("loss", "error"))
         return cls(name, greater_is_better, Metric("proba"), processes, metric)
 
+    def rows_of(self, data: TrainingSet) -> Rows:
+        """The training rows. Only a function needs their soft labels, which each fold copies."""
+        soft = data.soft if self.function else None
+        targets = Targets(data.classes[data.codes], data.codes, soft)
+        return Rows(targets, data.sample_weight, len(data.classes))
+
     def score(self, rows: Rows, facts: np.ndarray) -> float:
         """The score of these rows, with those of the other processes, given `metric.facts`."""
         labels, codes, soft = rows.targets
@@ -95,7 +96,7 @@ class Scorer(NamedTuple):
         return score
 
     def standard_error(self, rows: Rows, facts: np.ndarray) -> float:
-        """That of `score`, by leaving out one random tenth of the rows at a time."""
+        """That of `score`, by the grouped jackknife: one random tenth is left out at a time."""
         used = np.random.default_rng(0).permutation(np.flatnonzero(rows.weights))
         groups, scores = min(_JACKKNIFE_GROUPS, self.processes.max(len(used))), []
         if groups < 2:

@@ -1,7 +1,5 @@
 """Checks and conversions of what users pass to the host functions."""
 
-from __future__ import annotations
-
 import numbers
 import sys
 from collections import Counter
@@ -11,6 +9,7 @@ from typing import Any
 import numpy as np
 
 SMALL_ELEMENTS = 2**22  # an `X` up to this size is freely copied and scanned
+_SCAN_ELEMENTS = 2**20  # at a time, so that a scan takes no memory in proportion to `X`
 _REAL = (numbers.Real, np.bool_, Decimal)
 
 
@@ -109,7 +108,7 @@ def check_finite(
             row = int(np.searchsorted(array.indptr, entry, side="right")) - 1
             check_finite(array[[row]].toarray(), name, names, first_row + row)
         return
-    rows = max(1, 2**20 // max(1, array[:1].size))
+    rows = max(1, _SCAN_ELEMENTS // max(1, array[:1].size))
     for start in range(0, len(array), rows):
         block = np.asarray(array[start : start + rows])
         if not np.isfinite(block).all():

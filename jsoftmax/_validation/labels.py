@@ -11,11 +11,16 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from jsoftmax._validation.arrays import as_array, as_non_negative, as_probabilities, check_finite
-from jsoftmax._validation.process_group import ProcessGroup
+from jsoftmax.io import ProcessGroup
 from jsoftmax.io._labels import listing
 from jsoftmax.io._numerals import label_value
 
 ClassWeight = Mapping[Any, float] | Literal["balanced"] | None
+
+# Labels are taken for measurements or identifiers past both limits: a number of distinct values,
+# and a share of the rows. Fractions are suspect sooner than whole numbers or text.
+_MOST_FRACTIONS = 20, 1 / 4
+_MOST_CLASSES = 5000, 1 / 2
 
 
 def as_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
@@ -73,7 +78,8 @@ def check_classes(classes: np.ndarray, n_rows: int) -> None:
             "at least two are needed"
         )
     fractions = classes.dtype.kind == "f" and (classes % 1).any()
-    if len(classes) > (max(20, n_rows / 4) if fractions else max(5000, n_rows / 2)):
+    count, share = _MOST_FRACTIONS if fractions else _MOST_CLASSES
+    if len(classes) > max(count, share * n_rows):
         raise ValueError(
             f"y has {len(classes)} distinct values in {n_rows} rows: it looks continuous, "
             "or like identifiers, but labels must be classes"
@@ -150,10 +156,6 @@ class Targets(NamedTuple):
         return Targets(
             self.labels[rows], self.codes[rows], None if self.soft is None else self.soft[rows]
         )
-
-    def are(self, predicted: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """Whether each row's label is the predicted one."""
-        return (self.codes >= 0) & (classes[np.maximum(self.codes, 0)] == predicted)
 
 
 def as_targets(y: Any, n_rows: int, classes: np.ndarray, name: str = "y") -> Targets:

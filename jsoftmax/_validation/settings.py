@@ -1,7 +1,5 @@
 """The checked settings that `fit` and `sweep` share."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

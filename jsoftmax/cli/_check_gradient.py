@@ -5,13 +5,14 @@ from typing import Any
 import click
 
 import jsoftmax as js
-from jsoftmax._validation.defaults import LAM
-from jsoftmax.cli import _options, _report
+from jsoftmax.cli import _inputs, _options, _report
 from jsoftmax.cli._runtime import run_jax
+
+_MOST_COLUMNS = 5000  # of a sparse matrix, which is made dense
 
 
 @click.command("check-gradient", epilog=_options.SAMPLE_HELP)
-@click.option("--lam", default=LAM, help="The strength of the penalty.")
+@_options.lam
 @click.option("--rows", default=1000, type=click.IntRange(1), help="Use at most this many rows.")
 @click.option("--seed", default=0, help="Of the rows and the parameters.")
 @_options.data
@@ -20,9 +21,9 @@ def check_gradient(lam: float, rows: int, seed: int, as_json: bool, **options: A
     """Compare the hand-written gradient with jax.grad and with central differences."""
     import numpy as np
 
-    from jsoftmax._validation.process_group import ProcessGroup
+    from jsoftmax.io import ProcessGroup
 
-    data = _options.take_dataset(options, ProcessGroup())
+    data = _inputs.take_dataset(options, ProcessGroup())
     rng = np.random.default_rng(seed)
     classes, codes = np.unique(data.y, return_inverse=True)
     chosen = np.sort(rng.permutation(len(codes))[:rows])
@@ -30,7 +31,7 @@ def check_gradient(lam: float, rows: int, seed: int, as_json: bool, **options: A
     y = codes[chosen]
     if hasattr(X, "toarray"):  # of a sparse matrix, the columns that these rows use
         used, places = np.unique(X.indices, return_inverse=True)
-        X = type(X)((X.data, places, X.indptr), (len(y), len(used)))[:, :5000].toarray()
+        X = type(X)((X.data, places, X.indptr), (len(y), len(used)))[:, :_MOST_COLUMNS].toarray()
     weights = None if data.sample_weight is None else data.sample_weight[chosen]
     # Random parameters that give logits of about one, whatever the scale of the features.
     row_norm = np.sqrt(np.nan_to_num(X**2).sum() / len(y)) or 1

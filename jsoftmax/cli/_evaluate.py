@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-import operator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 import jsoftmax as js
-from jsoftmax.cli import _options, _outputs, _report
+from jsoftmax.cli import _inputs, _options, _outputs, _report
 
 
 @click.command(epilog=_options.DATA_HELP)
@@ -32,25 +31,20 @@ def evaluate(
     **reading: Any,
 ) -> None:
     """Score a model on labelled rows. Of data with a test split, that split is used."""
-    from jsoftmax._model.evaluation import evaluate_block, unseen_labels
-    from jsoftmax._validation.labels import require_a_match, warn_of_unseen
-
     _outputs.check_picture(picture)
-    _outputs.check([picture], sources=[data], files=[model_file, reading["labels"], offset])
+    _outputs.check([picture], sources=[data], labels=reading["labels"], files=[model_file, offset])
     model = js.load(model_file)
     blocks = js.read_blocks(data, model.schema, with_labels=True, **reading)
     parts = (
-        evaluate_block(model, block.X, block.y, block.sample_weight, shift, k)
-        for block, shift in _options.with_offsets(blocks, offset)
+        js.evaluate(model, block.X, block.y, block.sample_weight, offset=shift, k=k, warn=False)
+        for block, shift in _inputs.with_offsets(blocks, offset)
         if block.sample_weight is None or block.sample_weight.any()
     )
     first = next(parts, None)
     if first is None:
         raise ValueError(f"{data} has no row with any weight")
-    evaluation = functools.reduce(operator.add, parts, first)
-    unseen = unseen_labels(evaluation)
-    require_a_match(bool(evaluation.confusion.any()), unseen, model.classes, data)
-    warn_of_unseen(unseen, model.classes, data)
+    evaluation = sum(parts, first)
+    evaluation.check_labels(data)
 
     if as_json:
         _report.print_json(evaluation.to_dict())
@@ -59,7 +53,5 @@ def evaluate(
     if picture:
         from jsoftmax import plot
 
-        panels = (
-            functools.partial(draw, evaluation) for draw in (plot.confusion, plot.reliability)
-        )
-        plot.save(picture, *panels)
+        panels = plot.confusion, plot.reliability
+        plot.save(picture, *(partial(draw, evaluation) for draw in panels))

@@ -1,14 +1,16 @@
-"""Checks on the files that a command is to write, made before any work is done."""
+"""The files that a command writes, and the checks on them before any work is done."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import jsoftmax as js
+
 if TYPE_CHECKING:
-    from jsoftmax._validation.process_group import ProcessGroup
+    from jsoftmax.io import ProcessGroup
 
 Given = str | Path | None
 
@@ -17,21 +19,23 @@ def check(
     outputs: Sequence[Path | None],
     *,
     sources: Sequence[Given],
+    labels: Given = None,
     files: Sequence[Given],
     checkpoint: str | None = None,
     hosts: ProcessGroup | None = None,
 ) -> None:
     """Refuse to write where it cannot be done, or over a file that any process reads."""
-    from jsoftmax._validation.process_group import ProcessGroup
-    from jsoftmax.io._atomic import check_writable
+    from jsoftmax.io import ProcessGroup, check_writable, source_files
 
     hosts = hosts or ProcessGroup()
     paths = [path for path in outputs if path and hosts.first]
     inputs: list[str] = []
     if hosts.max(any(map(os.path.exists, paths))):
         with hosts.together():
-            own = _input_files(filter(None, sources), filter(None, files))
-        inputs = [name for names in hosts.gather(own) for name in names.tolist()]
+            own = [Path(file).expanduser() for file in files if file]
+            own += [file for name in sources if name for file in source_files(name, labels=labels)]
+        gathered = hosts.gather([str(file.absolute()) for file in own])
+        inputs = [name for names in gathered for name in names.tolist()]
     with hosts.together():
         taken = {_identity(Path(name)) for name in inputs}
         for path in paths:
@@ -49,12 +53,10 @@ def check_picture(path: Path | None) -> None:
         plot.check_path(path)
 
 
-def _input_files(sources: Iterable[str | Path], files: Iterable[str | Path]) -> list[str]:
-    from jsoftmax.io._idx import idx_file
-    from jsoftmax.io._sources import source_files
-
-    found = [file for source in sources for file in source_files(source)]
-    return [str(idx_file(Path(file).expanduser()).absolute()) for file in (*found, *files)]
+def save_model(model: js.Model, path: Path | None, hosts: ProcessGroup) -> None:
+    with hosts.together():
+        if path and hosts.first:
+            js.save(model, path)
 
 
 def _identity(path: Path) -> object:

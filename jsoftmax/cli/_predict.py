@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 import jsoftmax as js
-from jsoftmax.cli import _options, _outputs
+from jsoftmax.cli import _inputs, _options, _outputs
 from jsoftmax.cli._report import as_text, csv_bytes
 
 
@@ -27,7 +27,7 @@ def predict(
     output: Path | None,
 ) -> None:
     """Write the label of each row as CSV. Of data with a test split, that split is used."""
-    from jsoftmax.io._atomic import atomic_write
+    from jsoftmax.io import atomic_write
 
     _outputs.check([output], sources=[data], files=[model_file, offset])
     model = js.load(model_file)
@@ -37,7 +37,7 @@ def predict(
     blank = ("",) * len(rows[0])
     with atomic_write(output) if output else nullcontext(sys.stdout.buffer) as file:
         blocks = js.read_blocks(data, model.schema, with_labels=False, first_index=first_index)
-        for block, shift in _options.with_offsets(blocks, offset):
+        for block, shift in _inputs.with_offsets(blocks, offset):
             chances = model.predict_proba(block.X, offset=shift)
             labels = [cells[code] for code in chances.argmax(axis=1).tolist()]
             columns = chances.T.tolist() if proba else ()

@@ -6,15 +6,17 @@ import csv
 import io
 import json
 import re
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import jsoftmax as js
+from jsoftmax.cli._inputs import test_split
 
 if TYPE_CHECKING:
-    from jsoftmax._validation.process_group import ProcessGroup
+    from jsoftmax.io import ProcessGroup
 
 _FORMATS = {
     "lam": "g",
@@ -31,23 +33,9 @@ def summarise(
     model: js.Model, data: js.Dataset, offset: Any, hosts: ProcessGroup
 ) -> dict[str, Any]:
     """The facts of a fit, with its accuracy on the training rows and on the test split."""
-    import numpy as np
-
-    from jsoftmax._validation.labels import as_targets
-
-    def tally(X: Any, y: Any, weights: Any, offset: Any = None) -> list[float]:
-        if X is None:
-            return [0, 0, 0]
-        weight = len(y) if weights is None else weights.sum()
-        targets = as_targets(y, len(y), model.classes)  # checked before the fit, on all hosts
-        right = targets.are(model.predict(X, offset=offset), model.classes)
-        return [right.sum() if weights is None else weights[right].sum(), weight, len(y)]
-
-    train = tally(data.X, data.y, data.sample_weight, offset)
-    both = np.array([train, tally(data.X_test, data.y_test, data.sample_weight_test)])
-    train, test = hosts.sum(both).tolist()
+    weights, mesh = data.sample_weight, hosts.mesh
     summary = {
-        "n_rows": int(train[2]),
+        "n_rows": int(hosts.sum(len(data.y))),
         "n_features": data.X.shape[1],
         "n_classes": len(model.classes),
         "lam": model.lam,
@@ -56,14 +44,15 @@ def summarise(
         "converged": model.converged,
         "status": str(model.status),
         "n_iter": model.n_iter,
-        "train_accuracy": train[0] / train[1],
+        "train_accuracy": model.score(data.X, data.y, weights, offset=offset, mesh=mesh),
     }
     if model.reason:
         summary["reason"] = model.reason
     if model.l1_ratio:
         summary["non_zeros"] = int((model.coef != 0).sum())
-    if test[2]:
-        summary["test_accuracy"] = test[0] / test[1]
+    if hosts.max(data.y_test is not None):
+        with warnings.catch_warnings(action="ignore"):  # unseen labels were reported before the fit
+            summary["test_accuracy"] = model.score(*test_split(data), mesh=mesh)
     return summary
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import jsoftmax as js
-from jsoftmax.cli import _job, _options, _outputs, _report
+from jsoftmax.cli import _inputs, _job, _options, _outputs, _report
 from jsoftmax.cli._runtime import run_jax
 
 
@@ -76,8 +76,9 @@ def sweep(
     try:
         with _job.joined(options) as hosts:
             outputs = output, table, picture
-            data = _options.take_dataset(options, hosts, *outputs, validation=validation)
-            options = _options.fit_arguments(options, data, hosts) | {"validation": holdout}
+            data = _inputs.take_dataset(options, hosts, *outputs, validation=validation)
+            data, options = _inputs.fit_arguments(options, data, hosts)
+            options["validation"] = holdout
             if validation:
                 with hosts.together():
                     held_out = js.load_dataset(
@@ -91,7 +92,7 @@ def sweep(
             result = run_jax(lambda: js.sweep(**options))
 
             assert result.best
-            _options.save_model(result.best, output, hosts)
+            _outputs.save_model(result.best, output, hosts)
             summary = _report.summarise(result.best, data, options["offset"], hosts)
     except KeyboardInterrupt:
         if so_far:
@@ -113,7 +114,7 @@ def sweep(
 
 
 def _show(result: js.SweepResult, facts: dict[str, Any], table: Path | None, as_json: bool) -> None:
-    from jsoftmax.io._atomic import atomic_write
+    from jsoftmax.io import atomic_write
 
     rows = result.to_table()
     if as_json:

@@ -4,7 +4,6 @@ NumPy's parser takes each chunk that is plain. Any other goes cell by cell, whic
 commas and booleans, and finds the place of an error.
 """
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
@@ -18,6 +17,9 @@ from jsoftmax.io._numerals import DecimalMark, to_number
 from jsoftmax.io._table_format import Chunk, Table
 
 _CHUNK_CELLS = 2**18
+# Bytes parse twice as fast as float64, and are enough for pixels. Older NumPy would cut 1.5 or 300
+# down to one, where it should refuse them.
+_TRY_BYTES = np.lib.NumpyVersion(np.__version__) >= "2.3.0"
 
 Parsed = tuple[np.ndarray, list[list[str]]]
 
@@ -50,7 +52,7 @@ class CsvTable(Table):
         self, batch: list[Record], numbers: Sequence[int], texts: Sequence[int]
     ) -> Parsed | None:
         lines = [record.text.rstrip(self._separator + "\n") for record in batch]
-        dtypes: list[type] = [np.uint8]  # twice as fast as float64, and enough for pixels
+        dtypes: list[type] = [np.uint8] if _TRY_BYTES else []
         if self._decimal.mark == "." or not any("." in line for line in lines):
             dtypes.append(np.float64)
         for dtype in dtypes:
@@ -61,11 +63,9 @@ class CsvTable(Table):
                 column: partial(_collect, values) for column, values in cells.items()
             }
             try:
-                # Older NumPy only warns when it cuts 1.5 down to an integer.
-                with warnings.catch_warnings(action="error"):
-                    values: np.ndarray = np.loadtxt(
-                        lines, dtype, None, self._separator, converters, ndmin=2, quotechar='"'
-                    )
+                values: np.ndarray = np.loadtxt(
+                    lines, dtype, None, self._separator, converters, ndmin=2, quotechar='"'
+                )
             except ValueError:
                 continue
             fits = values.shape == (len(batch), len(self.columns))

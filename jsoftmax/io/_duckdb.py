@@ -3,18 +3,20 @@
 import glob
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from jsoftmax.io._extras import require
-
-_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_OFFLINE: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
 
 @contextmanager
 def connect(name: str) -> Iterator[Any]:
     """Yield a connection. DuckDB's errors become one line about the source `name`."""
-    duckdb = require("duckdb", "duckdb")
+    if not find_spec("duckdb"):
+        raise ImportError("this needs duckdb; install it with: pip install duckdb")
+    import duckdb
+
     try:
         with duckdb.connect(config=_OFFLINE) as connection:
             connection.execute("SET enable_progress_bar = false")

@@ -1,5 +1,6 @@
 """NumPy's `.npy` and `.npz` formats and SciPy's sparse `.npz`, never with pickle."""
 
+import os
 import re
 import zipfile
 from collections.abc import Iterator
@@ -18,9 +19,9 @@ NPY_MAGIC = b"\x93NUMPY"
 ZIP_MAGIC = b"PK\x03\x04"
 
 
-def load_npy(path: Path) -> np.ndarray:
-    """Map an array into memory, read-only."""
-    with _explained(path):
+def load_npy(path: str | os.PathLike[str]) -> np.ndarray:
+    """Map an `.npy` file into memory, read-only. Pickled objects are refused."""
+    with _explained(Path(path)):
         return np.lib.format.open_memmap(path, "r")
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from jsoftmax.io import _download
 from jsoftmax.io._csv import CsvTable
 from jsoftmax.io._dataset import Reader
 from jsoftmax.io._files import first_bytes
+from jsoftmax.io._idx import idx_file
 from jsoftmax.io._idx_set import file_readers, folder_readers, has_idx_name
 from jsoftmax.io._labels import listing
 from jsoftmax.io._labels_file import has_labels_name, label_candidates
@@ -49,12 +49,14 @@ def held_out_reader(source: Source) -> Reader:
     return readers(source)[0 if has_idx_name(Path(source)) else -1]
 
 
-def source_files(source: Source) -> Iterator[Path]:
-    """The files of all of a source's splits, with their labels."""
+def source_files(source: Source, *, labels: Source | None = None) -> list[Path]:
+    """The files that `load_dataset` may read for these arguments: all splits, with their labels."""
+    files = [Path(labels).expanduser()] if labels else []
     for reader in readers(source):
-        yield from reader.files
+        files += reader.files
         if reader.labels_beside:
-            yield from label_candidates(reader.files[0])
+            files += label_candidates(reader.files[0])
+    return [idx_file(file) for file in files]
 
 
 def _readers_by_content(path: Path) -> list[Reader]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -9,8 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from jsoftmax.io._atomic import atomic_write
-from jsoftmax.io._extras import require
+from jsoftmax.io import atomic_write
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +26,9 @@ _PANEL_SIZES: WeakKeyDictionary[Axes, tuple[float, float]] = WeakKeyDictionary()
 
 def matplotlib(module: str) -> ModuleType:
     """One of matplotlib's modules."""
-    return require(f"matplotlib.{module}", "matplotlib")
+    if not importlib.util.find_spec("matplotlib"):
+        raise ImportError("this needs matplotlib; install it with: pip install matplotlib")
+    return importlib.import_module(f"matplotlib.{module}")
 
 
 def canvas(ax: Axes | None, size: tuple[float, float] = _USUAL_SIZE) -> tuple[Axes, float]:

@@ -47,8 +47,8 @@ def sweep(result: SweepResult, *, ax: Axes | None = None) -> Axes:
 
     Error bars are one standard error. A cross marks each λ that has not converged.
     """
+    lams, order = _sorted_lams(result)
     ax, _ = canvas(ax)
-    lams, order = np.unique(result.lams, return_index=True)
     if result.scores is None or result.train_scores is None or result.score_errors is None:
         values = np.array([model.objective for model in result.models])[order]
         ax.plot(lams, values, "o-", color=BLUE, markersize=4, label="training")
@@ -71,8 +71,8 @@ def sweep(result: SweepResult, *, ax: Axes | None = None) -> Axes:
 
 def coefficient_path(result: SweepResult, *, ax: Axes | None = None) -> Axes:
     """The 500 largest coefficients against λ, with a colour for each class."""
+    lams, order = _sorted_lams(result)
     ax, _ = canvas(ax)
-    lams, order = np.unique(result.lams, return_index=True)
     coefs = [result.models[i].coef for i in order]
     peaks = np.zeros(coefs[0].shape)
     for coef in coefs:
@@ -101,6 +101,12 @@ def coefficient_path(result: SweepResult, *, ax: Axes | None = None) -> Axes:
         for text in legend.get_texts():
             text.set(**VERBATIM)
     return ax
+
+
+def _sorted_lams(result: SweepResult) -> tuple[np.ndarray, np.ndarray]:
+    if not result.models:
+        raise ValueError("a sweep with metric=None has neither scores nor models to draw")
+    return np.unique(result.lams, return_index=True)
 
 
 def _add_lam_axis(ax: Axes, result: SweepResult) -> None:

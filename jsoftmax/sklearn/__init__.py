@@ -1,10 +1,11 @@
 """Replacements for scikit-learn's `LogisticRegression` and `LogisticRegressionCV`."""
 
-from jsoftmax.io._extras import require
+from importlib.util import find_spec
 
-require("sklearn", "scikit-learn")
+if not find_spec("sklearn"):
+    raise ImportError("this needs scikit-learn; install it with: pip install scikit-learn")
 
-from jsoftmax.sklearn._classifier import SoftmaxClassifier  # noqa: E402
-from jsoftmax.sklearn._cv import SoftmaxClassifierCV  # noqa: E402
+from jsoftmax.sklearn._classifier import SoftmaxClassifier
+from jsoftmax.sklearn._cv import SoftmaxClassifierCV
 
 __all__ = ["SoftmaxClassifier", "SoftmaxClassifierCV"]

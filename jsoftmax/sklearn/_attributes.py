@@ -1,7 +1,5 @@
 """The `Model` that `coef_`, `intercept_` and `classes_` describe, whoever has set them."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import replace
 from typing import Any
@@ -38,21 +36,9 @@ def as_classes(classes: Any, model: js.Model) -> np.ndarray:
 
 def unfitted(coef: np.ndarray, intercept: np.ndarray, like: js.Model | None = None) -> js.Model:
     """A model of class codes that no fit has led to. It has the penalty of `like`, but no proof."""
-    codes, schema, history = _blanks(*coef.shape)
-    return js.Model(
-        coef=coef,
-        intercept=intercept,
-        classes=codes,
-        lam=like.lam if like else 0.0,
-        l1_ratio=like.l1_ratio if like else 0.0,
-        group=like.group if like else False,
-        status=js.Status.UNFITTED,
-        n_iter=0,
-        objective=np.nan,
-        gap=None,
-        history=history,
-        schema=schema,
-    )
+    codes, schema = _codes_and_schema(*coef.shape)
+    penalty: Any = {"lam": like.lam, "l1_ratio": like.l1_ratio, "group": like.group} if like else {}
+    return js.Model(coef=coef, intercept=intercept, classes=codes, schema=schema, **penalty)
 
 
 def is_fit(model: js.Model, coef: np.ndarray, intercept: np.ndarray) -> bool:
@@ -74,6 +60,6 @@ def labelled(model: js.Model, classes: Any, columns: tuple[str, ...] | None) -> 
 
 
 @functools.lru_cache(64)
-def _blanks(n_classes: int, n_features: int) -> tuple[np.ndarray, js.Schema, np.ndarray]:
+def _codes_and_schema(n_classes: int, n_features: int) -> tuple[np.ndarray, js.Schema]:
     """Making these would take longer than predicting a row does."""
-    return np.arange(n_classes), js.Schema(n_features), np.ones(0)
+    return np.arange(n_classes), js.Schema(n_features)

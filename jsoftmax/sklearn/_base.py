@@ -1,29 +1,26 @@
 """What both estimators share: checking the data, calling the solver, and predicting."""
 
-from __future__ import annotations
-
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import LabelEncoder
-from sklearn.utils import check_scalar, compute_class_weight
+from sklearn.utils import check_array, check_scalar, compute_class_weight
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 import jsoftmax as js
-from jsoftmax._api.convergence_warning import collecting
-from jsoftmax._validation.defaults import TOL
 from jsoftmax.sklearn._attributes import as_classes, as_parameters, is_fit, labelled, unfitted
 from jsoftmax.sklearn._conventions import as_lams, to_sklearn_rows
 
-GAP = TOL  # `tol` can only tighten it: scikit-learn's bounds a gradient, and is far looser
-
+# The default `tol` of `jsoftmax.fit`. The estimators' can only tighten it, since scikit-learn's
+# bounds a gradient, and is far looser.
+_GAP = 1e-6
 _CHECKS = {"accept_sparse": "csr", "ensure_all_finite": False}  # the core looks for NaN
 
 
@@ -35,19 +32,35 @@ class Rows(NamedTuple):
     classes: np.ndarray
     sample_weight: np.ndarray | None
     weights: np.ndarray | None  # in the objective: times the weights of the classes
-    offset: np.ndarray | None = None
-    soft_labels: np.ndarray | None = None
+    offset: np.ndarray | None
+    soft_labels: np.ndarray | None
 
     @property
     def y(self) -> np.ndarray:
         return self.codes if self.soft_labels is None else self.soft_labels
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Estimator(ClassifierMixin, BaseEstimator):
     """Predicts from `coef_`, `intercept_` and `classes_`, which may be changed or set by hand."""
 
-    _model: js.Model | None = None  # of the classes' codes, as the fit left it
-    _offset: np.ndarray | None = None  # of the held-out rows, while a fold is scored
+    penalty: str | None = "auto"
+    group: bool = False
+    penalty_factor: Any = None
+    fit_intercept: bool = True
+    class_weight: Any = None
+    tol: float = _GAP
+    max_iter: int | None = None
+    verbose: int = 0
+    solver: str = "auto"
+    dual: bool = False
+    intercept_scaling: float = 1.0
+    n_jobs: int | None = None
+    random_state: Any = None
+
+    # These two are cast, since an annotation would make them arguments.
+    _model = cast(js.Model | None, None)  # of the classes' codes, as the fit left it
+    _offset = cast(np.ndarray | None, None)  # of the held-out rows, while a fold is scored
 
     @property
     def model_(self) -> js.Model:
@@ -104,15 +117,6 @@ class Estimator(ClassifierMixin, BaseEstimator):
         return validate_data(self, X, reset=False, **_CHECKS)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any, offset: Any, soft_labels: Any) -> Rows:
-        rows = self._weighted_rows(X, y, sample_weight)
-        shape, tables = (len(rows.codes), len(rows.classes)), {}
-        for name, table in ("offset", offset), ("soft_labels", soft_labels):
-            tables[name] = None if table is None else np.asarray(table)
-            if table is not None and np.shape(table) != shape:
-                raise ValueError(f"{name} must have shape {shape}, not {np.shape(table)}")
-        return rows._replace(offset=tables["offset"], soft_labels=tables["soft_labels"])
-
-    def _weighted_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
         X, y = validate_data(self, X, y, **_CHECKS)
         encoder = LabelEncoder()
         codes, classes = encoder.fit_transform(y), encoder.classes_
@@ -120,11 +124,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
             raise ValueError(f"Unknown label type: {kind}; y must hold classes")
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; two are needed")
-        if sample_weight is None and self.class_weight is None:
-            return Rows(X, codes, classes, None, None)
-        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
-        given = None if sample_weight is None else weights
+        given = weights = None if sample_weight is None else _as_weights(sample_weight, len(y))
         if self.class_weight is not None:
+            weights = np.ones(len(y)) if given is None else given
             with np.errstate(divide="ignore"):  # "balanced", for a class without weight
                 factors = compute_class_weight(
                     self.class_weight, classes=classes, y=y, sample_weight=weights
@@ -132,12 +134,14 @@ class Estimator(ClassifierMixin, BaseEstimator):
             weights = weights * np.where(weights > 0, factors[codes], 0)
             if not (np.isfinite(weights).all() and weights.min() >= 0):
                 raise ValueError(f"class_weight must be finite and not negative, not {factors}")
-        return Rows(X, codes, classes, given, weights)
+        offset = _as_table(offset, "offset", (len(y), len(classes)))
+        soft_labels = _as_table(soft_labels, "soft_labels", (len(y), len(classes)))
+        return Rows(X, codes, classes, given, weights, offset, soft_labels)
 
     def _arguments(
-        self, rows: Rows, alphas: np.ndarray, l1_ratio: float
+        self, rows: Rows, alphas: np.ndarray, l1_ratio: float, summed: bool = False
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """The λ, and the keywords of `jsoftmax.fit` or `jsoftmax.sweep`."""
+        """The λ beside the mean or the `summed` loss, and the keywords of `fit` or `sweep`."""
         if self.solver == "liblinear" and self.fit_intercept:
             raise ValueError(
                 "solver='liblinear' penalises the intercept, which is another model; "
@@ -145,10 +149,11 @@ class Estimator(ClassifierMixin, BaseEstimator):
             )
         options = {
             "fit_intercept": self.fit_intercept,
-            "tol": min(check_scalar(self.tol, "tol", Real, min_val=0), GAP),
+            "tol": min(check_scalar(self.tol, "tol", Real, min_val=0), _GAP),
             "penalty_factor": self.penalty_factor,
             "offset": rows.offset,
             "progress": bool(self.verbose),
+            "warn": False,
         }
         if self.max_iter is not None:
             options["max_iter"] = self.max_iter
@@ -164,14 +169,14 @@ class Estimator(ClassifierMixin, BaseEstimator):
             options["class_weight"] = dict.fromkeys(np.flatnonzero(totals == 0).tolist(), 0) or None
 
         alphas = alphas * (self.penalty is not None)
-        lams, l1_ratio = as_lams(alphas, float(l1_ratio), float(totals.sum()), len(totals))
+        total = 1.0 if summed else float(totals.sum())
+        lams, l1_ratio = as_lams(alphas, float(l1_ratio), total, len(totals))
         group = self.group and l1_ratio > 0 and len(totals) > 2  # one row has no groups but entries
         return lams, options | {"l1_ratio": l1_ratio, "group": group}
 
     def _solve(self, rows: Rows, alpha: np.ndarray, l1_ratio: float, init: Any) -> js.Model:
         (lam,), options = self._arguments(rows, alpha.reshape(1), l1_ratio)
-        with sklearn_warnings():
-            return js.fit(rows.X, rows.y, lam, init=init, **options)
+        return js.fit(rows.X, rows.y, lam, init=init, **options)
 
     def _keep(self, model: js.Model, classes: np.ndarray) -> None:
         """Set the fitted attributes from a model of the classes' codes."""
@@ -180,11 +185,25 @@ class Estimator(ClassifierMixin, BaseEstimator):
         self.intercept_ = to_sklearn_rows(model.intercept).copy()
 
 
-@contextmanager
-def sklearn_warnings() -> Iterator[None]:
-    """Issue the solver's convergence warnings as scikit-learn's."""
-    with collecting() as messages:
-        yield
-    for message in messages:
-        advice = "(lam grows with alpha, which is 1 / C)"
-        warnings.warn(f"{message} {advice}", ConvergenceWarning, stacklevel=5)
+def warn_unconverged(models: Iterable[js.Model]) -> None:
+    """Issue scikit-learn's warning for the caller of `fit`, once for each way that fits failed."""
+    failed = [model for model in models if not model.converged]
+    for message in dict.fromkeys(model.message for model in failed):
+        lams = ", ".join(dict.fromkeys(f"{m.lam:.3g}" for m in failed if m.message == message))
+        text = f"not converged at lam {lams}: {message} (lam grows with alpha, which is 1 / C)"
+        warnings.warn(text, ConvergenceWarning, stacklevel=3)
+
+
+def _as_weights(weights: Any, n_rows: int) -> np.ndarray:
+    """As in scikit-learn, one number stands for the weight of every row."""
+    weights = np.full(n_rows, weights) if isinstance(weights, Real) else weights
+    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.min() < 0 or not weights.any():
+        raise ValueError("sample_weight must not be negative, nor zero for all rows")
+    return _as_table(weights, "sample_weight", (n_rows,))
+
+
+def _as_table(values: Any, name: str, shape: tuple[int, ...]) -> Any:
+    if values is not None and np.shape(values) != shape:
+        raise ValueError(f"{name} must have shape {shape}, not {np.shape(values)}")
+    return None if values is None else np.asarray(values)

@@ -1,17 +1,17 @@
 """`SoftmaxClassifier`: one fit at a given strength."""
 
-from __future__ import annotations
-
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 
 import jsoftmax as js
 from jsoftmax.sklearn._attributes import as_parameters
-from jsoftmax.sklearn._base import GAP, Estimator, Rows
+from jsoftmax.sklearn._base import Estimator, Rows, warn_unconverged
 from jsoftmax.sklearn._conventions import as_alphas, as_l1_ratios, setting
 
 
+@dataclass(eq=False, repr=False)
 class SoftmaxClassifier(Estimator):
     """The model of `sklearn.linear_model.LogisticRegression`, fitted by `jsoftmax.fit`.
 
@@ -35,44 +35,12 @@ class SoftmaxClassifier(Estimator):
         n_iter_: The number of iterations, in an array of shape (1,).
     """
 
-    def __init__(
-        self,
-        penalty: str | None = "auto",
-        *,
-        C: float = 1.0,
-        alpha: float = 1.0,
-        l1_ratio: float | None = 0.0,
-        group: bool = False,
-        penalty_factor: Any = None,
-        fit_intercept: bool = True,
-        class_weight: Any = None,
-        tol: float = GAP,
-        max_iter: int | None = None,
-        warm_start: bool = False,
-        verbose: int = 0,
-        solver: str = "auto",
-        dual: bool = False,
-        intercept_scaling: float = 1.0,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.group = group
-        self.penalty_factor = penalty_factor
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.solver = solver
-        self.dual = dual
-        self.intercept_scaling = intercept_scaling
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    penalty: str | None = "auto"
+    _: KW_ONLY
+    C: float = 1.0
+    alpha: float = 1.0
+    l1_ratio: float | None = 0.0
+    warm_start: bool = False
 
     def fit(
         self,
@@ -94,6 +62,7 @@ class SoftmaxClassifier(Estimator):
         (l1_ratio,) = as_l1_ratios(self.l1_ratio, "l1_ratio", 0, self.penalty)
         rows = self._rows(X, y, sample_weight, offset, soft_labels)
         model = self._solve(rows, from_C * alpha, l1_ratio, self._start(rows))
+        warn_unconverged([model])
         self._keep(model, rows.classes)
         self.n_iter_ = np.array([model.n_iter], np.int32)
         return self

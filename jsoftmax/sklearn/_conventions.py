@@ -4,8 +4,6 @@ scikit-learn minimises `Σ wᵢ lossᵢ + alpha · (r ‖w‖₁ + (1 − r) ‖
 For two classes it has one row `w`, where the optimum here has the two rows `(−w / 2, w / 2)`.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,27 +1,18 @@
-"""`SoftmaxClassifierCV`: the strength chosen by cross-validation, with one sweep for each fold."""
+"""`SoftmaxClassifierCV`: the strength chosen by cross-validation."""
 
-from __future__ import annotations
-
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
-from sklearn.utils.metadata_routing import (
-    MetadataRouter,
-    MethodMapping,
-    _raise_for_params,
-    _routing_enabled,
-    process_routing,
-)
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 import jsoftmax as js
-from jsoftmax._model.model import stacked
-from jsoftmax._runtime.job import job
 from jsoftmax.sklearn._attributes import unfitted
-from jsoftmax.sklearn._base import GAP, Estimator, Rows, sklearn_warnings
+from jsoftmax.sklearn._base import Estimator, Rows, warn_unconverged
 from jsoftmax.sklearn._conventions import (
     SINCE_1_10,
     as_alphas,
@@ -32,9 +23,10 @@ from jsoftmax.sklearn._conventions import (
 )
 from jsoftmax.sklearn._scoring import fold_scorer, fold_scores
 
-_GRID_SIZE = 10
+_GRID_SIZE = 10  # scikit-learn's default
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SoftmaxClassifierCV(Estimator):
     """The search of `sklearn.linear_model.LogisticRegressionCV`, run by `jsoftmax.sweep`.
 
@@ -60,50 +52,13 @@ class SoftmaxClassifierCV(Estimator):
     # With metadata routing, it is the splitter that asks for groups.
     __metadata_request__fit: ClassVar = {"groups": False}
 
-    def __init__(
-        self,
-        *,
-        Cs: Any = _GRID_SIZE,
-        alphas: Any = _GRID_SIZE,
-        l1_ratios: Any = None,
-        penalty: str | None = "auto",
-        cv: Any = None,
-        scoring: Any = None,
-        refit: bool = True,
-        use_legacy_attributes: bool | None = None,
-        group: bool = False,
-        penalty_factor: Any = None,
-        fit_intercept: bool = True,
-        class_weight: Any = None,
-        tol: float = GAP,
-        max_iter: int | None = None,
-        verbose: int = 0,
-        solver: str = "auto",
-        dual: bool = False,
-        intercept_scaling: float = 1.0,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.Cs = Cs
-        self.alphas = alphas
-        self.l1_ratios = l1_ratios
-        self.penalty = penalty
-        self.cv = cv
-        self.scoring = scoring
-        self.refit = refit
-        self.use_legacy_attributes = use_legacy_attributes
-        self.group = group
-        self.penalty_factor = penalty_factor
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.solver = solver
-        self.dual = dual
-        self.intercept_scaling = intercept_scaling
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    Cs: Any = _GRID_SIZE
+    alphas: Any = _GRID_SIZE
+    l1_ratios: Any = None
+    cv: Any = None
+    scoring: Any = None
+    refit: bool = True
+    use_legacy_attributes: bool | None = None
 
     def fit(
         self,
@@ -133,23 +88,22 @@ class SoftmaxClassifierCV(Estimator):
         if not folds:
             raise ValueError("cv gave no folds")
 
-        shape = len(folds), len(ratios), len(alphas)
-        models, scores = np.empty(shape, object), np.empty(shape)
-        with job():  # one for all folds, so that none compiles again
-            for i, (train, held_out) in enumerate(folds):
-                for j, ratio in enumerate(ratios):
-                    models[i, j] = self._path(rows, train, alphas, ratio)
-                    scores[i, j] = fold_scores(models[i, j], scorer, rows, held_out, to_score)
+        models = self._paths(rows, folds, alphas, ratios)
+        warn_unconverged(models.flat)
+        scores = np.empty(models.shape)
+        for i, (_, held_out) in enumerate(folds):
+            scores[i].flat = fold_scores(models[i].flat, scorer, rows, held_out, to_score)
         if np.isnan(scores).any():
             raise ValueError(f"scoring gave NaN on fold {np.argwhere(np.isnan(scores))[0, 0]}")
 
         # Of equal scores, the first strength wins, and then the first ratio.
-        merits = np.broadcast_to(scores.sum(axis=0), shape) if self.refit else scores
+        merits = np.broadcast_to(scores.sum(axis=0), scores.shape) if self.refit else scores
         strength, mix = np.divmod(merits.mT.reshape(len(folds), -1).argmax(axis=1), len(ratios))
         model = _average(models[range(len(folds)), mix, strength])
         if self.refit:
             strength, mix = strength[:1], mix[:1]
             model = self._solve(rows, alphas[strength], ratios[mix[0]], model)
+            warn_unconverged([model])
         self._keep(model, rows.classes)
 
         self.alphas_, self.Cs_, self.l1_ratios_ = alphas, reciprocal(alphas), ratios
@@ -169,20 +123,22 @@ class SoftmaxClassifierCV(Estimator):
             splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
         )
         if self._scorer_requests():
-            calls = (
-                MethodMapping()
-                .add(caller="fit", callee="score")
-                .add(caller="score", callee="score")
-            )
+            calls = MethodMapping().add(caller="fit", callee="score")
+            calls.add(caller="score", callee="score")
             router.add(scorer=self.scoring, method_mapping=calls)
         return router
 
     def _route(self, method: str, metadata: dict[str, Any], **named: Any) -> tuple[Any, Any]:
         """The splitter's keywords and the scorer's. A scorer without requests gets the weights."""
-        _raise_for_params(metadata, self, method)
+        routing = get_config()["enable_metadata_routing"]
+        if metadata and not routing:
+            raise ValueError(
+                f"{type(self).__name__}.{method} takes {sorted(metadata)} only after "
+                "sklearn.set_config(enable_metadata_routing=True)"
+            )
         given = {key: value for key, value in (named | metadata).items() if value is not None}
         to_score = {key: given[key] for key in given.keys() & {"sample_weight"}}
-        if not (_routing_enabled() and given):
+        if not (routing and given):
             return {}, to_score
         routed = process_routing(self, method, **given)
         to_split = dict(routed.splitter.split) if method == "fit" else {}
@@ -207,14 +163,16 @@ class SoftmaxClassifierCV(Estimator):
             return np.logspace(4, -4, int(values)), name == "alphas"
         return as_alphas(values, name, 1), name == "alphas"
 
-    def _path(self, rows: Rows, train: Any, alphas: np.ndarray, ratio: float) -> list[js.Model]:
-        """A fold is a weighting of all rows, so every fold runs the same compiled program."""
-        n = len(rows.codes)
-        copies = np.bincount(np.arange(n)[train], minlength=n)
-        weights = copies if rows.weights is None else copies * rows.weights
-        lams, options = self._arguments(rows._replace(weights=weights), alphas, ratio)
-        with sklearn_warnings():
-            return js.sweep(rows.X, rows.y, lams, **options).models
+    def _paths(self, rows: Rows, folds: Any, alphas: np.ndarray, ratios: np.ndarray) -> np.ndarray:
+        """The models, of shape (folds, ratios, alphas)."""
+        # Only the scorer sees the held-out rows, which scikit-learn allows to be trained on too.
+        cv = [(np.arange(len(rows.codes))[train], ()) for train, _ in folds]
+        paths = []
+        for ratio in ratios:
+            lams, options = self._arguments(rows, alphas, ratio, summed=True)
+            result = js.sweep(rows.X, rows.y, lams, cv=cv, metric=None, summed=True, **options)
+            paths.append(result.fold_models)
+        return np.array(paths, object).swapaxes(0, 1)
 
     def _keep_search(self, models: np.ndarray, scores: Any, C: float, ratio: float) -> None:
         paths: Any = np.array([_parameters(model, self.fit_intercept) for model in models.flat])
@@ -236,7 +194,8 @@ class SoftmaxClassifierCV(Estimator):
 
 
 def _parameters(model: js.Model, with_intercept: bool) -> np.ndarray:
-    return to_sklearn_rows(stacked(model) if with_intercept else model.coef)
+    rows = np.column_stack([model.coef, model.intercept]) if with_intercept else model.coef
+    return to_sklearn_rows(rows)
 
 
 def _average(models: np.ndarray) -> js.Model:

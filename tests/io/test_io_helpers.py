@@ -5,9 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from jsoftmax.io import Schema
-from jsoftmax.io._atomic import atomic_write
-from jsoftmax.io._extras import require
+from jsoftmax.io import Schema, atomic_write
 from jsoftmax.io._memory import aligned_empty
 
 
@@ -39,11 +37,6 @@ def test_unwritable_path_is_reported_on_entry(tmp_path, name):
 def test_aligned_empty(shape):
     array = aligned_empty(shape, np.float64)
     assert (array.shape, array.dtype, array.ctypes.data % 64) == (shape, np.float64, 0)
-
-
-def test_missing_extra_gives_the_command():
-    with pytest.raises(ImportError, match=r"pip install some-package\Z"):
-        require("not_installed.sub", "some-package")
 
 
 def test_schema_through_json():

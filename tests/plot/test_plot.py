@@ -193,7 +193,7 @@ def test_an_unknown_format_is_refused(name):
 
 
 def test_a_missing_matplotlib_is_explained(monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib.backend_bases", None)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match="pip install matplotlib"):
         plot.check_path("picture.png")
 

@@ -1,0 +1,112 @@
+"""From the options to the data, and to the arguments of `fit` or `sweep`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import jsoftmax as js
+from jsoftmax.cli import _outputs
+from jsoftmax.cli._runtime import import_jax_meanwhile
+
+if TYPE_CHECKING:
+    from jsoftmax.io import ProcessGroup
+
+
+def take_dataset(
+    options: dict[str, Any],
+    hosts: ProcessGroup,
+    *outputs: Path | None,
+    validation: str | None = None,
+) -> js.Dataset:
+    """Remove the options that describe the data, check the outputs, and read the data."""
+    source = options.pop("data")
+    names = "test", "label", "labels", "weight", "ignore", "categorical", "first_index"
+    reading = {name: options.pop(name) for name in names if name in options}
+    if source is None:
+        command = click.get_current_context().command_path
+        click.echo(
+            f"Using a small sample of MNIST. For the full set, run: {command} mnist", err=True
+        )
+        source = js.SAMPLE
+    _outputs.check(
+        outputs,
+        sources=[source, reading.get("test"), validation],
+        labels=reading["labels"],
+        files=[options.get("offset"), options.get("soft_labels")],
+        checkpoint=options.get("checkpoint"),
+        hosts=hosts,
+    )
+    import_jax_meanwhile()
+    return js.load_dataset(source, mesh=hosts.mesh, **reading)
+
+
+def fit_arguments(
+    options: dict[str, Any], data: js.Dataset, hosts: ProcessGroup
+) -> tuple[js.Dataset, dict[str, Any]]:
+    """This process's rows, and the keywords of `fit` or `sweep` from the options that are left."""
+    with hosts.together():
+        soft, offset = _read_array(options.pop("soft_labels")), _read_array(options["offset"])
+    X, y, weights = data.X, data.y, data.sample_weight
+    if options.pop("split_rows"):
+        X, y, weights, soft, offset = map(_own_share, (X, y, weights, soft, offset))
+    data = replace(data, X=X, y=y, sample_weight=weights)
+    _check_test_labels(data, y if weights is None or soft is not None else y[weights > 0], hosts)
+
+    numbered = data.schema.feature_names is None
+    factors = {int(k) if numbered and k.isdecimal() else k: v for k, v in options["penalty_factor"]}
+    targets = {"y": y} if soft is None else {"y": soft, "classes": hosts.union(y)}
+    rows = {"X": X, **targets, "sample_weight": weights, "offset": offset, "schema": data.schema}
+    extras = {"penalty_factor": factors or None, "mesh": hosts.mesh, "progress": True}
+    return data, options | rows | extras
+
+
+def test_split(data: js.Dataset) -> tuple[Any, Any, Any]:
+    """Its features, labels and weights. Other processes may have one where this one has none."""
+    if data.y_test is None:
+        return data.X[:0], data.y[:0], None
+    return data.X_test, data.y_test, data.sample_weight_test
+
+
+def with_offsets(
+    blocks: Iterable[js.Dataset], path: Path | None
+) -> Iterator[tuple[js.Dataset, Any]]:
+    """Each block of rows with its rows of the offset, if there is one."""
+    offset, start = _read_array(path), 0
+    for block in blocks:
+        rows = slice(start, start := start + block.X.shape[0])
+        if offset is not None and offset.shape[:1] < (start,):
+            raise ValueError(f"{path} has fewer rows than the data")
+        yield block, None if offset is None else offset[rows]
+    if offset is not None and len(offset) > start:
+        raise ValueError(f"{path} has more rows than the data")
+
+
+def _check_test_labels(data: js.Dataset, trained: Any, hosts: ProcessGroup) -> None:
+    """Hold the test split's labels against the classes before the fit, which may take long."""
+    import numpy as np
+
+    if hosts.max(data.y_test is not None) and (K := len(classes := hosts.union(trained))):
+        coef, intercept = np.zeros((K, 0)), np.zeros(K)
+        blank = js.Model(coef=coef, intercept=intercept, classes=classes, schema=js.Schema(0))
+        blank.check_labels(*test_split(data)[1:], name="the test split", mesh=hosts.mesh)
+
+
+def _read_array(path: Path | None) -> Any:
+    from jsoftmax.io import load_npy
+
+    return None if path is None else load_npy(path)
+
+
+def _own_share(values: Any) -> Any:
+    """This process's run of rows, out of rows that all processes see."""
+    import jax
+
+    if values is None:
+        return None
+    n, number, count = values.shape[0], jax.process_index(), jax.process_count()
+    return values[n * number // count : n * (number + 1) // count]
