@@ -142,11 +142,7 @@ def sweep(
     with progress_bar("sweep", progress and processes.first) as show:
 
         def run(lams: np.ndarray) -> SweepResult:
-            lams = search.resume(lams)
-            total = len(search.records) + len(lams)
-            for start in range(0, len(lams), lanes):
-                done = len(search.records) / total, f"λ {lams[start]:.3g}"
-                search.add_wave(lams[start : start + lanes], lambda *_, d=done: show(*d))
+            for _ in search.run(lams, show):
                 if callback:
                     callback(search.result(given, rule))
             return search.result(given, rule)

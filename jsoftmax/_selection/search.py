@@ -1,12 +1,12 @@
-"""A sweep under way: the paths of all folds, advanced together one wave of λ at a time."""
+"""A sweep under way: the paths of all folds, each fitted a wave of λ at a time."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from jsoftmax._model.model import Model
 from jsoftmax._runtime.device_data import DeviceData
-from jsoftmax._runtime.fitter import Fitter
 from jsoftmax._runtime.runner import Report
 from jsoftmax._runtime.training_set import TrainingSet
 from jsoftmax._runtime.working_set import make_fitter
@@ -49,34 +49,35 @@ class Search:
                 elif self.validation:
                     path.sides = [rows, self.validation.rows]
 
-    def resume(self, lams: np.ndarray) -> np.ndarray:
-        """Take over those of these λ that the checkpoint holds, and return the others."""
+    def run(self, lams: np.ndarray, show: Callable[[float, str], None]) -> Iterator[None]:
+        """Fit these λ, or take them from the checkpoint. Yields whenever more are finished."""
         for lam in lams:
             if record := self._saved.get(lam / self.paths[0].divisor):
-                self._add(lam, record)
-        return np.array([lam for lam in lams if lam not in self.records])
+                self.records[lam] = record
+                for path, model in zip(self.paths, record.models, strict=True):
+                    path.models.append(model)
+        lams = np.array([lam for lam in lams if lam not in self.records])
+        total = (len(self.records) + len(lams)) * len(self.paths)
 
-    def add_wave(self, lams: np.ndarray, report: Report) -> None:
-        """Fit up to `lanes` λ side by side. A short wave is filled up, to compile only once."""
-        filled = np.pad(lams, (0, self.lanes - len(lams)), mode="edge")
-        records = [Record([], []) for _ in lams]
-        for path in self.paths:
-            fitter = path.fitter or make_fitter(
-                self.data, self.settings, self.placed, path.weights(), self.lanes
-            )
-            own = filled / path.divisor
-            init = np.stack([path.warm_start(lam) for lam in own]) if path.models else None
-            for record, model in zip(records, fitter.fit(own, init, report), strict=False):
-                record.models.append(model)
-                if path.sides:
-                    record.facts.append(self._score(path, model, fitter))
-            room = min(_MOST_KEPT_BYTES, max(0, self.placed.spare(self.lanes)))
-            path.fitter = fitter if fitter.nbytes * self._n_folds <= room else None
-            del fitter
-        for lam, record in zip(lams.tolist(), records, strict=True):
-            self._add(lam, record)
+        def report(_: object) -> None:
+            show(sum(len(path.models) for path in self.paths) / total, f"λ {wave[0]:.3g}")
+
+        # For scores and checkpoints to come early, the paths take turns wave by wave. Otherwise
+        # each runs to its end, so that none is prepared twice.
+        step = self.lanes if self.scorer or self.store else len(lams)
+        for turn in _runs(lams, step):
+            records = {lam: Record([], []) for lam in turn.tolist()}
+            for path in self.paths:
+                for wave in _runs(turn, self.lanes):
+                    self._fit(path, wave, report, records)
+                room = min(_MOST_KEPT_BYTES, max(0, self.placed.spare(self.lanes)))
+                if path.fitter and path.fitter.nbytes * self._n_folds > room:
+                    path.fitter = None
+            self.records |= records
             if self.store:
-                self.store.write(repr(lam), record)
+                for lam, record in records.items():
+                    self.store.write(repr(lam), record)
+            yield
 
     def result(self, order: np.ndarray | None, rule: str) -> SweepResult:
         """The λ that are finished, in this order or else downwards."""
@@ -102,17 +103,27 @@ class Search:
             rule=rule,
         )
 
-    def _add(self, lam: float, record: Record) -> None:
-        self.records[lam] = record
-        for path, model in zip(self.paths, record.models, strict=True):
+    def _fit(
+        self, path: Path, wave: np.ndarray, report: Report, records: dict[float, Record]
+    ) -> None:
+        """Fit up to `lanes` λ side by side. A short wave is filled up, to compile only once."""
+        path.fitter = path.fitter or make_fitter(
+            self.data, self.settings, self.placed, path.weights(), self.lanes
+        )
+        lams = np.pad(wave, (0, self.lanes - len(wave)), mode="edge") / path.divisor
+        init = np.stack([path.warm_start(lam) for lam in lams]) if path.models else None
+        for lam, model in zip(wave, path.fitter.fit(lams, init, report), strict=False):
             path.models.append(model)
+            records[lam].models.append(model)
+            if path.sides:
+                records[lam].facts.append(self._score(path, model))
 
-    def _score(self, path: Path, model: Model, fitter: Fitter) -> list[float]:
+    def _score(self, path: Path, model: Model) -> list[float]:
         """The held-out score, the training score, and the first's standard error if it is alone."""
-        assert self.scorer
+        assert self.scorer and path.fitter
         scorer, (train, held_out) = self.scorer, path.sides
         # A class that a fold lacks gets no chance, whatever its intercept had sunk to.
-        seen = fitter.row_facts(scorer.metric, model, path.absent)
+        seen = path.fitter.row_facts(scorer.metric, model, path.absent)
         if path.fold:
             seen, unseen = (seen[..., index] for index in path.fold)
         else:
@@ -120,3 +131,7 @@ class Search:
             unseen = self.validation.facts(scorer.metric, model)
         error = scorer.standard_error(held_out, unseen) if self._n_folds < 2 else 0.0
         return [scorer.score(held_out, unseen), scorer.score(train, seen), error]
+
+
+def _runs(lams: np.ndarray, size: int) -> list[np.ndarray]:
+    return [lams[start : start + size] for start in range(0, len(lams), size)]

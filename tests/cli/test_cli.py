@@ -1,4 +1,5 @@
 import csv
+import inspect
 import io
 import json
 import os
@@ -251,3 +252,11 @@ def test_a_budget_and_a_checkpoint(cli):
     assert cli(f"{command} --memory 50MB").out == cli(command).out
     assert "differs in lam" in cli(f"{command} --lam 1", 1).err
     assert "--coordinator" in cli(f"{command} --processes 2", 2).err
+
+
+@pytest.mark.parametrize(("command", "function"), [("train", "fit"), ("sweep", "sweep")])
+def test_the_defaults_are_those_of_the_functions(command, function):
+    wanted = inspect.signature(getattr(js, function)).parameters
+    found = {option.name: option.default for option in jsoftmax.cli.cli.commands[command].params}
+    for name in {"lam", "tol", "max_iter", "l1_ratio", "metric", "rule", "seed"} & set(wanted):
+        assert found[name] == wanted[name].default

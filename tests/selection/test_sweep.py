@@ -8,6 +8,7 @@ from sklearn import metrics
 from sklearn.model_selection import GroupKFold
 
 import jsoftmax as js
+from jsoftmax._selection import search
 
 pytestmark = pytest.mark.filterwarnings("ignore:the best lam")
 
@@ -183,8 +184,58 @@ def test_the_result_is_a_table_that_grows():
         ({"validation": (X, y + 3)}, "no label in the validation data matches a class"),
         ({"metric": "auc"}, "unknown metric"),
         ({"groups": y}, "groups need cv"),
+        ({"metric": None}, "needs cv"),
+        ({"summed": True}, "needs lams"),
+        ({"cv": [([0, 1], [])]}, "no held-out row"),
     ],
 )
 def test_bad_input_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         js.sweep(X, y, **options)
+
+
+@pytest.mark.parametrize("class_weight", [None, {1: 3.0}])
+def test_the_folds_alone_at_strengths_beside_the_summed_loss(class_weight):
+    cv, alphas = [(FOLDS[0][0], []), (np.r_[0:30, 0:20], [])], [1.0, 30.0, 3.0]
+    options = {"sample_weight": COUNTS, "class_weight": class_weight}
+    result = js.sweep(X, y, alphas, cv=cv, metric=None, summed=True, width=2, **options)
+    assert (result.models, result.scores, result.best) == ([], None, None)
+    assert [row["lam"] for row in result.to_table()] == alphas
+    for models, (train, _) in zip(result.fold_models, cv, strict=True):
+        w = COUNTS[train] * np.where(y[train] == 1, 3 if class_weight else 1, 1)
+        for model, alpha in zip(models, alphas, strict=True):
+            assert model.lam == pytest.approx(alpha / w.sum())
+            least = reference.optimum(X[train], y[train], alpha / w.sum(), weights=w)[0]
+            assert_allclose(model.objective, least, rtol=1e-6)
+
+
+def test_summed_strengths_are_scored_and_resumed(tmp_path):
+    alphas = 80 * np.array(LAMS[:4])
+    expected = js.sweep(X, y, LAMS[:4], cv=FOLDS)
+    options = {"cv": FOLDS, "summed": True, "checkpoint": tmp_path}
+    for callback in None, lambda _: pytest.fail("a λ was fitted again"):
+        result = js.sweep(X, y, alphas, callback=callback, **options)
+        assert_allclose(result.fold_scores, expected.fold_scores, rtol=1e-6)
+        assert_allclose([model.lam for model in result.models], alphas / 120)
+
+
+def test_unscored_folds_are_prepared_once_though_none_can_be_kept(monkeypatch):
+    made, make = [], search.make_fitter
+    monkeypatch.setattr(search, "_MOST_KEPT_BYTES", 0)
+    monkeypatch.setattr(search, "make_fitter", lambda *args: made.append(1) or make(*args))
+    js.sweep(X, y, LAMS, cv=FOLDS, metric=None, width=4)
+    assert len(made) == len(FOLDS)
+
+
+def test_a_caller_may_take_over_the_warnings():
+    assert not js.fit(X, y, max_iter=1, warn=False).converged
+    assert js.sweep(X, y, [1e-4], max_iter=1, warn=False).statuses == [js.Status.MAX_ITER]
+
+
+def test_all_accuracies_agree_where_probabilities_round_to_a_tie():
+    options = {"metric": "accuracy", "fit_intercept": False, "warn": False}
+    result = js.sweep(X * 1e-9, y, [1.0], validation=(X * 1e-9, y, COUNTS), **options)
+    rows = X * 1e-9, y, COUNTS
+    expected = np.average(result.best.predict(rows[0]) == y, weights=COUNTS)
+    found = result.scores[0], result.best.score(*rows), js.evaluate(result.best, *rows).accuracy
+    assert found == (expected,) * 3

@@ -1,16 +1,19 @@
 """What code written for scikit-learn's estimators does to them besides `fit` and `predict`."""
 
+import inspect
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
-from sklearn.metrics import average_precision_score, f1_score, make_scorer
+from sklearn.metrics import average_precision_score, f1_score, get_scorer, make_scorer
 from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -199,3 +202,35 @@ def test_the_splitter_and_the_scorer_get_what_they_request(routing):
 def test_metadata_is_refused_without_routing():
     with pytest.raises(ValueError, match="enable_metadata_routing"):
         search().fit(*data(0, 1), cost=WEIGHTS)
+
+
+@pytest.mark.parametrize("name", ["accuracy", "neg_log_loss"])
+def test_our_own_scores_are_those_of_scikit_learn_s_scorers(name):
+    X, y = data("a", "b", "c")
+    cv = [(y != "c", np.arange(60)), (np.arange(120), np.arange(120))]  # lacking, and overlapping
+    ours, theirs = (
+        search(Cs=[0.01, 100], cv=cv, scoring=scoring).fit(X, y, WEIGHTS).scores_
+        for scoring in (name, get_scorer(name))
+    )
+    assert_allclose(ours, theirs, rtol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [list, pd.Series, lambda v: sparse.coo_array(v[:, None])])
+def test_metadata_of_any_kind_is_cut_to_the_fold(kind, routing):
+    def total(y, predicted, cost, unit):
+        assert unit == [1, 2]
+        return float(cost.sum() if sparse.issparse(cost) else sum(cost))
+
+    scorer = make_scorer(total).set_score_request(cost=True, unit=True)
+    ours = search(cv=KFold(3), scoring=scorer).fit(*data(0, 1), cost=kind(WEIGHTS), unit=[1, 2])
+    assert_allclose(ours.scores_.ravel(), WEIGHTS.reshape(3, -1).sum(axis=1))
+
+
+def test_one_number_weighs_every_row():
+    X, y = data(0, 1, 2)
+    expected = SoftmaxClassifier(C=2).fit(X, y).coef_
+    assert_allclose(SoftmaxClassifier().fit(X, y, 2).coef_, expected, atol=1e-6)
+
+
+def test_the_default_tol_is_that_of_fit():
+    assert SoftmaxClassifier().tol == inspect.signature(js.fit).parameters["tol"].default

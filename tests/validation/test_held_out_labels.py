@@ -125,3 +125,15 @@ def test_near_twins_in_a_labels_file_are_reported():
 @pytest.mark.parametrize("estimator", [SoftmaxClassifier(), SoftmaxClassifierCV(Cs=[1], cv=2)])
 def test_the_estimators_score_as_scikit_learn_does(estimator):
     assert estimator.fit(X, spelt(["0", "1"])).score(X, spelt(["0.0", "1.0"])) == 0
+
+
+def test_labels_are_checked_without_features_or_a_fit():
+    parameters = {"coef": np.array([[-1.0], [1]]), "intercept": np.zeros(2)}
+    model = js.Model(**parameters, classes=np.arange(2), schema=js.Schema(1))
+    assert (model.status, model.score(X, CODES)) == (js.Status.UNFITTED, 1)
+    with pytest.warns(UserWarning, match="labels in the survey .* found 7"):
+        model.check_labels([0, 7], name="the survey")
+    with pytest.raises(ValueError, match="no label in the survey"):
+        model.check_labels([0, 7], [0, 1], name="the survey")
+    with pytest.warns(UserWarning, match="labels in the survey .* found 7"):
+        js.evaluate(model, X, spelt([0, 7]), warn=False).check_labels("the survey")
