@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from jsoftmax._validation import fork as _fork  # noqa: F401  # now, so that it sees every fork
 
 if TYPE_CHECKING:
+    from jsoftmax import io, plot  # noqa: F401
     from jsoftmax._api.duality_gap import duality_gap as duality_gap
     from jsoftmax._api.fit import fit as fit
     from jsoftmax._api.gradient_check import GradientCheck as GradientCheck
@@ -59,6 +60,8 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("io", "plot"):
+        return importlib.import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

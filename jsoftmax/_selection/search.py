@@ -38,8 +38,7 @@ class Search:
 
     def __post_init__(self) -> None:
         self.records: dict[float, Record] = {}
-        saved = self.store.records if self.store else []
-        self._saved = {r.models[0].lam: r for r in saved if r.models[0].gap is not None}
+        self._saved = {r.models[0].lam: r for r in self.store.records} if self.store else {}
         self._n_folds = sum(path.fold is not None for path in self.paths)
         if self.scorer:
             rows = self.scorer.rows_of(self.data)

@@ -21,9 +21,7 @@ def check_gradient(lam: float, rows: int, seed: int, as_json: bool, **options: A
     """Compare the hand-written gradient with jax.grad and with central differences."""
     import numpy as np
 
-    from jsoftmax.io import ProcessGroup
-
-    data = _inputs.take_dataset(options, ProcessGroup())
+    data = _inputs.take_dataset(options, js.io.ProcessGroup())
     rng = np.random.default_rng(seed)
     classes, codes = np.unique(data.y, return_inverse=True)
     chosen = np.sort(rng.permutation(len(codes))[:rows])

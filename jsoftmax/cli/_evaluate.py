@@ -31,7 +31,6 @@ def evaluate(
     **reading: Any,
 ) -> None:
     """Score a model on labelled rows. Of data with a test split, that split is used."""
-    _outputs.check_picture(picture)
     _outputs.check([picture], sources=[data], labels=reading["labels"], files=[model_file, offset])
     model = js.load(model_file)
     blocks = js.read_blocks(data, model.schema, with_labels=True, **reading)
@@ -51,7 +50,5 @@ def evaluate(
     else:
         click.echo(evaluation)
     if picture:
-        from jsoftmax import plot
-
-        panels = plot.confusion, plot.reliability
-        plot.save(picture, *(partial(draw, evaluation) for draw in panels))
+        panels = js.plot.confusion, js.plot.reliability
+        js.plot.save(picture, *(partial(draw, evaluation) for draw in panels))

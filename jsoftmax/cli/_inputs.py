@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,13 +13,10 @@ import jsoftmax as js
 from jsoftmax.cli import _outputs
 from jsoftmax.cli._runtime import import_jax_meanwhile
 
-if TYPE_CHECKING:
-    from jsoftmax.io import ProcessGroup
-
 
 def take_dataset(
     options: dict[str, Any],
-    hosts: ProcessGroup,
+    hosts: js.io.ProcessGroup,
     *outputs: Path | None,
     validation: str | None = None,
 ) -> js.Dataset:
@@ -46,11 +43,12 @@ def take_dataset(
 
 
 def fit_arguments(
-    options: dict[str, Any], data: js.Dataset, hosts: ProcessGroup
+    options: dict[str, Any], data: js.Dataset, hosts: js.io.ProcessGroup
 ) -> tuple[js.Dataset, dict[str, Any]]:
     """This process's rows, and the keywords of `fit` or `sweep` from the options that are left."""
     with hosts.together():
-        soft, offset = _read_array(options.pop("soft_labels")), _read_array(options["offset"])
+        files = options.pop("soft_labels"), options["offset"]
+        soft, offset = (file and js.io.load_npy(file) for file in files)
     X, y, weights = data.X, data.y, data.sample_weight
     if options.pop("split_rows"):
         X, y, weights, soft, offset = map(_own_share, (X, y, weights, soft, offset))
@@ -76,7 +74,7 @@ def with_offsets(
     blocks: Iterable[js.Dataset], path: Path | None
 ) -> Iterator[tuple[js.Dataset, Any]]:
     """Each block of rows with its rows of the offset, if there is one."""
-    offset, start = _read_array(path), 0
+    offset, start = js.io.load_npy(path) if path else None, 0
     for block in blocks:
         rows = slice(start, start := start + block.X.shape[0])
         if offset is not None and offset.shape[:1] < (start,):
@@ -86,7 +84,7 @@ def with_offsets(
         raise ValueError(f"{path} has more rows than the data")
 
 
-def _check_test_labels(data: js.Dataset, trained: Any, hosts: ProcessGroup) -> None:
+def _check_test_labels(data: js.Dataset, trained: Any, hosts: js.io.ProcessGroup) -> None:
     """Hold the test split's labels against the classes before the fit, which may take long."""
     import numpy as np
 
@@ -94,12 +92,6 @@ def _check_test_labels(data: js.Dataset, trained: Any, hosts: ProcessGroup) -> N
         coef, intercept = np.zeros((K, 0)), np.zeros(K)
         blank = js.Model(coef=coef, intercept=intercept, classes=classes, schema=js.Schema(0))
         blank.check_labels(*test_split(data)[1:], name="the test split", mesh=hosts.mesh)
-
-
-def _read_array(path: Path | None) -> Any:
-    from jsoftmax.io import load_npy
-
-    return None if path is None else load_npy(path)
 
 
 def _own_share(values: Any) -> Any:

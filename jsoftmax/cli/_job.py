@@ -6,19 +6,16 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from jsoftmax.io import ProcessGroup
+import jsoftmax as js
 
 
 @contextmanager
-def joined(options: dict[str, Any]) -> Iterator[ProcessGroup]:
+def joined(options: dict[str, Any]) -> Iterator[js.io.ProcessGroup]:
     """Remove the options that describe the job, and join it."""
-    from jsoftmax.io import ProcessGroup
-
     place = address, count, number = [
         options.pop(name) for name in ("coordinator", "processes", "process_id")
     ]
@@ -32,13 +29,13 @@ def joined(options: dict[str, Any]) -> Iterator[ProcessGroup]:
             "give --coordinator as HOST:PORT, and --process-id below --processes"
         )
     if not options.pop("all_devices") and address is None:
-        yield ProcessGroup()
+        yield js.io.ProcessGroup()
         return
 
     import jax
 
     if address is None:
-        yield ProcessGroup(jax.sharding.Mesh(jax.devices(), ("rows",)))
+        yield js.io.ProcessGroup(jax.sharding.Mesh(jax.devices(), ("rows",)))
         return
     if number == 0:
         _check_free(host, int(port))
@@ -53,7 +50,7 @@ def joined(options: dict[str, Any]) -> Iterator[ProcessGroup]:
     results = os.dup(1)
     os.dup2(2, 1)  # Gloo reports its connections on standard output
     try:
-        yield ProcessGroup(jax.sharding.Mesh(jax.devices(), ("rows",)))
+        yield js.io.ProcessGroup(jax.sharding.Mesh(jax.devices(), ("rows",)))
         jax.distributed.shutdown()
     except (ValueError, TypeError, OSError):  # all processes raise these, so all leave in order
         jax.distributed.shutdown()

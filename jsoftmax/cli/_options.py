@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+import jsoftmax as js
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
@@ -25,10 +27,18 @@ def _all(*decorators: Callable[[Command], Command]) -> Callable[[Command], Comma
     return apply
 
 
+def _drawable(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+    if path:
+        js.plot.check_path(path)
+    return path
+
+
 # Defaults repeat those of `fit`, whose signature cannot be read without importing JAX.
 lam = click.option("--lam", default=1e-4, help="The strength of the penalty.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-picture = click.option("--plot", "picture", type=FILE, help="Draw a picture: PNG, SVG or PDF.")
+picture = click.option(
+    "--plot", "picture", type=FILE, callback=_drawable, help="Draw a picture: PNG, SVG or PDF."
+)
 output = click.option("-o", "--output", type=FILE, help="Save the model to this file.")
 offset = click.option(
     "--offset", type=FILE, help="An .npy file of (rows, classes) to add to the logits."

@@ -5,12 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import jsoftmax as js
-
-if TYPE_CHECKING:
-    from jsoftmax.io import ProcessGroup
 
 Given = str | Path | None
 
@@ -22,18 +18,17 @@ def check(
     labels: Given = None,
     files: Sequence[Given],
     checkpoint: str | None = None,
-    hosts: ProcessGroup | None = None,
+    hosts: js.io.ProcessGroup | None = None,
 ) -> None:
     """Refuse to write where it cannot be done, or over a file that any process reads."""
-    from jsoftmax.io import ProcessGroup, check_writable, source_files
-
-    hosts = hosts or ProcessGroup()
+    hosts = hosts or js.io.ProcessGroup()
     paths = [path for path in outputs if path and hosts.first]
     inputs: list[str] = []
     if hosts.max(any(map(os.path.exists, paths))):
         with hosts.together():
             own = [Path(file).expanduser() for file in files if file]
-            own += [file for name in sources if name for file in source_files(name, labels=labels)]
+            for source in filter(None, sources):
+                own += js.io.source_files(source, labels=labels)
         gathered = hosts.gather([str(file.absolute()) for file in own])
         inputs = [name for names in gathered for name in names.tolist()]
     with hosts.together():
@@ -42,18 +37,10 @@ def check(
             if _identity(path) in taken or (checkpoint and _is_of_checkpoint(path, checkpoint)):
                 raise ValueError(f"{path} is already an input or output of this command")
             taken.add(_identity(path))
-            check_writable(path)
+            js.io.check_writable(path)
 
 
-def check_picture(path: Path | None) -> None:
-    """Refuse, before any work is done, a picture that could not be drawn."""
-    if path:
-        from jsoftmax import plot
-
-        plot.check_path(path)
-
-
-def save_model(model: js.Model, path: Path | None, hosts: ProcessGroup) -> None:
+def save_model(model: js.Model, path: Path | None, hosts: js.io.ProcessGroup) -> None:
     with hosts.together():
         if path and hosts.first:
             js.save(model, path)

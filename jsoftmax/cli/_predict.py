@@ -27,15 +27,13 @@ def predict(
     output: Path | None,
 ) -> None:
     """Write the label of each row as CSV. Of data with a test split, that split is used."""
-    from jsoftmax.io import atomic_write
-
     _outputs.check([output], sources=[data], files=[model_file, offset])
     model = js.load(model_file)
     classes = model.classes.tolist()
     cells = [as_text(label) for label in classes]
     rows = [["prediction", *(f"p({label})" for label in classes if proba)]]
     blank = ("",) * len(rows[0])
-    with atomic_write(output) if output else nullcontext(sys.stdout.buffer) as file:
+    with js.io.atomic_write(output) if output else nullcontext(sys.stdout.buffer) as file:
         blocks = js.read_blocks(data, model.schema, with_labels=False, first_index=first_index)
         for block, shift in _inputs.with_offsets(blocks, offset):
             chances = model.predict_proba(block.X, offset=shift)

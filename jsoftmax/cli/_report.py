@@ -8,15 +8,12 @@ import json
 import re
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import jsoftmax as js
 from jsoftmax.cli._inputs import test_split
-
-if TYPE_CHECKING:
-    from jsoftmax.io import ProcessGroup
 
 _FORMATS = {
     "lam": "g",
@@ -30,7 +27,7 @@ _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?!\d*\.?\d*$)")
 
 
 def summarise(
-    model: js.Model, data: js.Dataset, offset: Any, hosts: ProcessGroup
+    model: js.Model, data: js.Dataset, offset: Any, hosts: js.io.ProcessGroup
 ) -> dict[str, Any]:
     """The facts of a fit, with its accuracy on the training rows and on the test split."""
     weights, mesh = data.sample_weight, hosts.mesh

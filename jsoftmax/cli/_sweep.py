@@ -70,7 +70,6 @@ def sweep(
     ways = sum(way is not None for way in (options["cv"], holdout, validation))
     if ways > 1:
         raise click.UsageError("give only one of --cv, --holdout and --validation")
-    _outputs.check_picture(picture)
     so_far: dict[str, js.SweepResult] = {}
     first_index = options["first_index"]
     try:
@@ -107,20 +106,16 @@ def sweep(
         click.echo()
         _report.print_summary(summary)
     if picture:
-        from jsoftmax import plot
-
-        panels = [plot.sweep, plot.coefficient_path] if options["l1_ratio"] else [plot.sweep]
-        plot.save(picture, *(partial(draw, result) for draw in panels))
+        panels = js.plot.sweep, *([js.plot.coefficient_path] if options["l1_ratio"] else [])
+        js.plot.save(picture, *(partial(draw, result) for draw in panels))
 
 
 def _show(result: js.SweepResult, facts: dict[str, Any], table: Path | None, as_json: bool) -> None:
-    from jsoftmax.io import atomic_write
-
     rows = result.to_table()
     if as_json:
         _report.print_json({**facts, "metric": result.metric, "results": rows})
     else:
         click.echo(result)
     if table:
-        with atomic_write(table) as file:
+        with js.io.atomic_write(table) as file:
             file.write(_report.csv_bytes([rows[0], *map(dict.values, rows)]))

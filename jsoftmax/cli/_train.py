@@ -19,7 +19,6 @@ from jsoftmax.cli._runtime import run_jax
 @_options.as_json
 def train(output: Path | None, picture: Path | None, as_json: bool, **options: Any) -> None:
     """Fit one model."""
-    _outputs.check_picture(picture)
     with _job.joined(options) as hosts:
         data = _inputs.take_dataset(options, hosts, output, picture)
         data, options = _inputs.fit_arguments(options, data, hosts)
@@ -31,6 +30,4 @@ def train(output: Path | None, picture: Path | None, as_json: bool, **options: A
 
     (_report.print_json if as_json else _report.print_summary)(summary)
     if picture:
-        from jsoftmax import plot
-
-        plot.save(picture, partial(plot.weights, model), partial(plot.convergence, model))
+        js.plot.save(picture, partial(js.plot.weights, model), partial(js.plot.convergence, model))
