@@ -14,8 +14,7 @@ from jsoftmax._runtime.resident import as_resident
 from jsoftmax._validation import arrays
 from jsoftmax._validation import labels as _labels
 from jsoftmax._validation.labels import ClassWeight
-from jsoftmax._validation.process_group import ProcessGroup
-from jsoftmax.io import Schema
+from jsoftmax.io import ProcessGroup, Schema
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,5 @@
 """A folder that keeps the finished parts of one job, so that it can resume."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import json
@@ -14,13 +12,13 @@ import numpy as np
 
 from jsoftmax._model.model import Model
 from jsoftmax._model.storage import DAMAGE, read_model, write_model
-from jsoftmax._runtime.training_set import TrainingSet
+from jsoftmax._runtime.device_data import DeviceData
 from jsoftmax._validation.arrays import is_sparse
-from jsoftmax._validation.settings import Settings
-from jsoftmax.io._atomic import atomic_write, check_writable
+from jsoftmax.io import atomic_write, check_writable
 
 _SUFFIX = ".checkpoint"
-_HASHED_ELEMENTS = 2**20
+_TERMS = "sample_weight", "offset", "penalty_factor", "class_weight", "schema"
+_HASHED_ELEMENTS = 2**20  # at a time, so that a mapped `X` is never copied whole
 
 
 class Record(NamedTuple):
@@ -34,41 +32,40 @@ class Checkpoint:
     """The records of a job. Only the first process touches the folder; it tells the others.
 
     Each record is a ZIP archive of model files and of the job's description, written whole or not
-    at all. `extras` are the arguments, apart from `data` and `settings`, that define the job.
+    at all. `extras` are the arguments, apart from the data and the settings, that define the job.
     """
 
-    def __init__(
-        self, folder: str | os.PathLike[str], data: TrainingSet, settings: Settings, **extras: Any
-    ) -> None:
-        self._folder, self._hosts = Path(folder).expanduser(), data.processes
+    def __init__(self, folder: str | os.PathLike[str], data: DeviceData, **extras: Any) -> None:
+        rows, settings = data.rows, data.settings
+        self._folder, self._processes = Path(folder).expanduser(), rows.processes
         parts = {
-            "X": data.X,
-            "y": [data.codes, data.soft, data.classes],
-            **{name: getattr(data, name) for name in ("sample_weight", "offset", "penalty_factor")},
-            "class_weight": data.class_weight,
-            "schema": data.schema,
+            "X": rows.X,
+            "y": [rows.codes, rows.soft, rows.classes],
+            **{name: getattr(rows, name) for name in _TERMS},
             **{name: value for name, value in vars(settings).items() if name != "memory"},
             **extras,
         }
-        digests = np.array(self._hosts.gather([_digest(part) for part in parts.values()]))
+        digests = np.array(self._processes.gather([_digest(part) for part in parts.values()]))
         self._job = dict(zip(parts, map("".join, digests.T), strict=True))
 
         paths: list[Path] = []
-        with self._hosts.together():
-            if self._hosts.first:
+        with self._processes.together():
+            if self._processes.first:
                 self._folder.mkdir(parents=True, exist_ok=True)
                 check_writable(self._folder / _SUFFIX)
                 paths = sorted(self._folder.glob(f"*{_SUFFIX}"))
         self.records = []
-        for i in range(self._hosts.max(len(paths))):
-            with self._hosts.together():
+        for i in range(self._processes.max(len(paths))):
+            with self._processes.together():
                 content = paths[i].read_bytes() if paths else b""
-            self.records.append(self._read(self._hosts.gather(np.frombuffer(content, np.uint8))[0]))
+            self.records.append(
+                self._read(self._processes.gather(np.frombuffer(content, np.uint8))[0])
+            )
 
     def write(self, name: str, record: Record) -> None:
         """Add a record, or replace the one of this name."""
-        with self._hosts.together():
-            if self._hosts.first:
+        with self._processes.together():
+            if self._processes.first:
                 self._write(name, record)
 
     def _write(self, name: str, record: Record) -> None:

@@ -1,127 +1,130 @@
-"""A sweep under way: the paths of all folds, advanced together one wave of λ at a time."""
+"""A sweep under way: the paths of all folds, each fitted a wave of λ at a time."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from jsoftmax._model.model import Model
-from jsoftmax._model.status import Status
 from jsoftmax._runtime.device_data import DeviceData
-from jsoftmax._runtime.fitter import Fitter
 from jsoftmax._runtime.runner import Report
-from jsoftmax._runtime.training_set import TrainingSet
 from jsoftmax._runtime.working_set import make_fitter
 from jsoftmax._selection.checkpoint import Checkpoint, Record
-from jsoftmax._selection.folds import Fold, check_coverage
-from jsoftmax._selection.path import warm_start
-from jsoftmax._selection.scoring import Rows, Scorer, ValidationSet
-from jsoftmax._validation.settings import Settings
+from jsoftmax._selection.path import Path
+from jsoftmax._selection.result import SweepResult
+from jsoftmax._selection.scoring import Scorer, ValidationSet
 
 _MOST_KEPT_BYTES = 2**30  # of all the folds' preconditioners
 
 
-class Entry(NamedTuple):
-    """All that is known of one λ."""
-
-    model: Model  # of all training rows
-    status: Status  # the worst among that model's and the folds'
-    scores: list[float]  # on each fold's held-out rows, or on the validation set
-    train_scores: list[float]
-    error: float  # the standard error of the mean score
-
-
-@dataclass
-class _Path:
-    """The fits of one set of training rows. It shares nothing but `X` with the others."""
-
-    fold: Fold | None
-    models: list[Model] = field(default_factory=list)
-    fitter: Fitter | None = None
-
-
 @dataclass
 class Search:
-    """Fits and scores the λ that it is given, and keeps an `Entry` for each."""
+    """Fits and scores the λ that it is given, and keeps a `Record` of each.
 
-    data: TrainingSet
-    settings: Settings
-    placed: DeviceData
-    scorer: Scorer
-    folds: list[Fold]
+    A record has a model for each path, and the facts of `_score` for each that holds rows out.
+    The path of all rows comes first. Without a `scorer` there is none, and nothing is scored.
+    """
+
+    data: DeviceData
+    paths: list[Path]
+    scorer: Scorer | None
     validation: ValidationSet | None
     lanes: int
     store: Checkpoint | None
-    entries: dict[float, Entry] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        check_coverage(self.folds, self.data)
-        self._paths = [_Path(None), *map(_Path, self.folds)]
-        self._rows = Rows.of(self.data)
-        records = self.store.records if self.store else []
-        self._saved = {
-            record.models[0].lam: record for record in records if record.models[0].gap is not None
-        }
+        self.records: dict[float, Record] = {}
+        self._saved = {r.models[0].lam: r for r in self.store.records} if self.store else {}
+        self._n_folds = sum(path.fold is not None for path in self.paths)
+        if self.scorer:
+            rows = self.scorer.rows_of(self.data.rows)
+            for path in self.paths:
+                if path.fold:
+                    path.sides = [rows.take(index) for index in path.fold]
+                elif self.validation:
+                    path.sides = [rows, self.validation.rows]
 
-    def resume(self, lams: np.ndarray) -> np.ndarray:
-        """Take over those of these λ that the checkpoint holds, and return the others."""
+    def run(self, lams: np.ndarray, show: Callable[[float, str], None]) -> Iterator[None]:
+        """Fit these λ, or take them from the checkpoint. Yields whenever more are finished."""
         for lam in lams:
-            if lam in self._saved:
-                self._add(self._saved[lam])
-        return np.array([lam for lam in lams if lam not in self._saved])
+            if record := self._saved.get(lam / self.paths[0].divisor):
+                self.records[lam] = record
+                for path, model in zip(self.paths, record.models, strict=True):
+                    path.models.append(model)
+        lams = np.array([lam for lam in lams if lam not in self.records])
+        total = (len(self.records) + len(lams)) * len(self.paths)
 
-    def add_wave(self, lams: np.ndarray, report: Report) -> None:
-        """Fit up to `lanes` λ side by side. A short wave is filled up, to compile only once."""
-        filled = np.pad(lams, (0, self.lanes - len(lams)), mode="edge")
-        records = [Record([], []) for _ in lams]
-        for path in self._paths:
-            fitter = path.fitter or make_fitter(self.placed, self._weights(path.fold), self.lanes)
-            init = (
-                np.stack([warm_start(path.models, lam) for lam in filled]) if path.models else None
-            )
-            for record, model in zip(records, fitter.fit(filled, init, report), strict=False):
-                record.models.append(model)
-                if path.fold or self.validation:
-                    record.facts.append(self._score(path.fold, model, fitter))
-            room = min(_MOST_KEPT_BYTES, max(0, self.placed.spare(self.lanes)))
-            path.fitter = fitter if fitter.nbytes * len(self.folds) <= room else None
-            del fitter
-        for record in records:
-            self._add(record)
+        def report(_: object) -> None:
+            show(sum(len(path.models) for path in self.paths) / total, f"λ {wave[0]:.3g}")
+
+        # For scores and checkpoints to come early, the paths take turns wave by wave. Otherwise
+        # each runs to its end, so that none is prepared twice.
+        step = self.lanes if self.scorer or self.store else len(lams)
+        for turn in _runs(lams, step):
+            records = {lam: Record([], []) for lam in turn.tolist()}
+            for path in self.paths:
+                for wave in _runs(turn, self.lanes):
+                    self._fit(path, wave, report, records)
+                room = min(_MOST_KEPT_BYTES, max(0, self.data.spare(self.lanes)))
+                if path.fitter and path.fitter.nbytes * self._n_folds > room:
+                    path.fitter = None
+            self.records |= records
             if self.store:
-                self.store.write(repr(record.models[0].lam), record)
+                for lam, record in records.items():
+                    self.store.write(repr(lam), record)
+            yield
 
-    def _add(self, record: Record) -> None:
-        """Enter one λ: its model on each path, and the scores of those that hold rows out."""
-        models = record.models
-        for path, model in zip(self._paths, models, strict=True):
+    def result(self, order: np.ndarray | None, rule: str) -> SweepResult:
+        """The λ that are finished, in this order or else downwards."""
+        wanted = sorted(self.records, reverse=True) if order is None else order.tolist()
+        lams = [lam for lam in wanted if lam in self.records]
+        models, facts = zip(*(self.records[lam] for lam in lams), strict=True)
+        by_path = [list(path) for path in zip(*models, strict=True)]
+        scores = train_scores = errors = None
+        if facts[0]:
+            scores, train_scores, errors = np.array(facts).T
+            train_scores, count = train_scores.mean(axis=0), len(scores)
+            errors = scores.std(axis=0, ddof=1) / count**0.5 if count > 1 else errors[0]
+        return SweepResult(
+            lams=np.array(lams),
+            models=by_path[0] if self.scorer else [],
+            fold_models=None if self.scorer else by_path,
+            statuses=[max(model.status for model in each) for each in models],
+            metric=self.scorer.name if self.scorer else "",
+            greater_is_better=bool(self.scorer and self.scorer.greater_is_better),
+            fold_scores=scores,
+            train_scores=train_scores,
+            score_errors=errors,
+            rule=rule,
+        )
+
+    def _fit(
+        self, path: Path, wave: np.ndarray, report: Report, records: dict[float, Record]
+    ) -> None:
+        """Fit up to `lanes` λ side by side. A short wave is filled up, to compile only once."""
+        path.fitter = path.fitter or make_fitter(self.data, path.weights(), self.lanes)
+        lams = np.pad(wave, (0, self.lanes - len(wave)), mode="edge") / path.divisor
+        init = np.stack([path.warm_start(lam) for lam in lams]) if path.models else None
+        for lam, model in zip(wave, path.fitter.fit(lams, init, report), strict=False):
             path.models.append(model)
-        scores, train_scores, errors = np.reshape(record.facts, (-1, 3)).T
-        error = scores.std(ddof=1) / len(scores) ** 0.5 if len(scores) > 1 else errors.sum()
-        status = max(model.status for model in models)
-        entry = Entry(models[0], status, [*scores], [*train_scores], float(error))
-        self.entries[models[0].lam] = entry
+            records[lam].models.append(model)
+            if path.sides:
+                records[lam].facts.append(self._score(path, model))
 
-    def _weights(self, fold: Fold | None) -> np.ndarray:
-        return self.data.weights(self._copies(fold))
-
-    def _copies(self, fold: Fold | None) -> np.ndarray:
-        n = len(self.data.codes)
-        return np.bincount(fold.train, minlength=n) if fold else np.ones(n, int)
-
-    def _score(self, fold: Fold | None, model: Model, fitter: Fitter) -> list[float]:
+    def _score(self, path: Path, model: Model) -> list[float]:
         """The held-out score, the training score, and the first's standard error if it is alone."""
-        scorer, rows = self.scorer, self._rows
+        assert self.scorer and path.fitter
+        scorer, (train, held_out) = self.scorer, path.sides
         # A class that a fold lacks gets no chance, whatever its intercept had sunk to.
-        absent = self.data.class_totals(self.data.sample_weight * self._copies(fold)) == 0
-        facts = fitter.row_facts(scorer.metric, model, absent)
-        if fold:
-            seen, unseen = ((rows.take(index), facts[..., index]) for index in fold)
+        seen = path.fitter.row_facts(scorer.metric, model, path.absent)
+        if path.fold:
+            seen, unseen = (seen[..., index] for index in path.fold)
         else:
             assert self.validation
-            seen = rows, facts
-            unseen = self.validation.rows, self.validation.facts(scorer.metric, model)
-        error = scorer.standard_error(*unseen) if len(self.folds) < 2 else 0.0
-        return [scorer.score(*unseen), scorer.score(*seen), error]
+            unseen = self.validation.facts(scorer.metric, model)
+        error = scorer.standard_error(held_out, unseen) if self._n_folds < 2 else 0.0
+        return [scorer.score(held_out, unseen), scorer.score(train, seen), error]
+
+
+def _runs(lams: np.ndarray, size: int) -> list[np.ndarray]:
+    return [lams[start : start + size] for start in range(0, len(lams), size)]

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import jsoftmax as js
-from jsoftmax.cli import _job, _options, _outputs, _report
+from jsoftmax.cli import _inputs, _job, _options, _outputs, _report
 from jsoftmax.cli._runtime import run_jax
 
 
@@ -70,14 +70,14 @@ def sweep(
     ways = sum(way is not None for way in (options["cv"], holdout, validation))
     if ways > 1:
         raise click.UsageError("give only one of --cv, --holdout and --validation")
-    _outputs.check_picture(picture)
     so_far: dict[str, js.SweepResult] = {}
     first_index = options["first_index"]
     try:
         with _job.joined(options) as hosts:
             outputs = output, table, picture
-            data = _options.take_dataset(options, hosts, *outputs, validation=validation)
-            options = _options.fit_arguments(options, data, hosts) | {"validation": holdout}
+            data = _inputs.take_dataset(options, hosts, *outputs, validation=validation)
+            data, options = _inputs.fit_arguments(options, data, hosts)
+            options["validation"] = holdout
             if validation:
                 with hosts.together():
                     held_out = js.load_dataset(
@@ -91,7 +91,7 @@ def sweep(
             result = run_jax(lambda: js.sweep(**options))
 
             assert result.best
-            _options.save_model(result.best, output, hosts)
+            _outputs.save_model(result.best, output, hosts)
             summary = _report.summarise(result.best, data, options["offset"], hosts)
     except KeyboardInterrupt:
         if so_far:
@@ -106,20 +106,16 @@ def sweep(
         click.echo()
         _report.print_summary(summary)
     if picture:
-        from jsoftmax import plot
-
-        panels = [plot.sweep, plot.coefficient_path] if options["l1_ratio"] else [plot.sweep]
-        plot.save(picture, *(partial(draw, result) for draw in panels))
+        panels = js.plot.sweep, *([js.plot.coefficient_path] if options["l1_ratio"] else [])
+        js.plot.save(picture, *(partial(draw, result) for draw in panels))
 
 
 def _show(result: js.SweepResult, facts: dict[str, Any], table: Path | None, as_json: bool) -> None:
-    from jsoftmax.io._atomic import atomic_write
-
     rows = result.to_table()
     if as_json:
         _report.print_json({**facts, "metric": result.metric, "results": rows})
     else:
         click.echo(result)
     if table:
-        with atomic_write(table) as file:
+        with js.io.atomic_write(table) as file:
             file.write(_report.csv_bytes([rows[0], *map(dict.values, rows)]))

@@ -62,9 +62,11 @@ class ProcessGroup:
         return [np.load(io.BytesIO(part.tobytes())) for part in files]
 
     def sum(self, values: Any) -> Any:
+        """The sum over the processes, entry by entry."""
         return np.sum(self.gather(values), axis=0) if self.several else values
 
     def max(self, values: Any) -> Any:
+        """The maximum over the processes, entry by entry."""
         return np.max(self.gather(values), axis=0) if self.several else values
 
     def union(self, labels: np.ndarray) -> np.ndarray:
