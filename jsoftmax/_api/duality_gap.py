@@ -9,7 +9,7 @@ from jsoftmax._api.arguments import agreed_settings, as_parameters
 from jsoftmax._model.model import Model, stacked
 from jsoftmax._objective.functions import Params
 from jsoftmax._runtime.device_data import DeviceData
-from jsoftmax._runtime.job import job
+from jsoftmax._runtime.program_cache import job
 from jsoftmax._runtime.training_set import TrainingSet
 from jsoftmax._runtime.working_set import make_fitter
 from jsoftmax._validation.defaults import MAX_ITER, OBJECTIVE_FLOOR

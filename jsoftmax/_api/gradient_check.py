@@ -12,14 +12,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jsoftmax._objective.functions import Params, grad, stack
-from jsoftmax._validation.arrays import (
-    as_features,
-    as_non_negative,
-    as_table,
-    as_weights,
-    check_finite,
-    is_sparse,
-)
+from jsoftmax._validation import arrays
 from jsoftmax._validation.labels import as_targets
 
 _AUTODIFF_TOL = 1e-12  # both are exact, but for the rounding of float64
@@ -62,23 +55,23 @@ def check_gradient(
     All is done in float64. The differences are taken along random directions, each of which
     tests every entry. `grad_fn(theta, X, y, lam)` is the gradient to check: ours, or your own.
     """
-    X, names = as_features(X)
-    if is_sparse(X):
+    X, names = arrays.as_features(X)
+    if arrays.is_sparse(X):
         raise TypeError("the pure functions take a dense X; pass some rows of X.toarray()")
-    check_finite(X, "X", names)
-    lam, weights = as_non_negative(lam, "lam"), as_weights(sample_weight, len(X))
+    arrays.check_finite(X, "X", names)
+    lam, weights = arrays.as_non_negative(lam, "lam"), arrays.as_weights(sample_weight, len(X))
     with jax.enable_x64(True):
         theta = theta if isinstance(theta, Params) else np.asarray(theta)
         theta = jax.tree.map(lambda part: jnp.asarray(part, jnp.float64), theta)
         matrix = np.asarray(stack(theta, X.shape[1]))
-        check_finite(matrix, "theta")
+        arrays.check_finite(matrix, "theta")
         K = len(matrix)
         labels, codes, soft = as_targets(y, len(X), np.arange(K))
         for row in np.flatnonzero(codes < 0)[:1]:
             raise ValueError(f"y has {labels[row]} at row {row}; labels must be in 0…{K - 1}")
         extra = {} if sample_weight is None else {"sample_weight": weights}
         if offset is not None:
-            extra["offset"] = as_table(offset, "offset", (len(X), K), signed=True)
+            extra["offset"] = arrays.as_table(offset, "offset", (len(X), K), signed=True)
         features, targets = jnp.asarray(X, jnp.float64), codes if soft is None else soft
         claimed = grad_fn(theta, features, jnp.asarray(targets), lam, **extra)
         claimed = np.asarray(ravel_pytree(claimed)[0])

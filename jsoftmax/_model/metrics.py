@@ -6,11 +6,9 @@ so that it needs neither all probabilities nor all rows in one place: a fact abo
 NumPy or in JAX; totals of those, which add up over parts of the rows; and the score of the totals.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -26,7 +24,7 @@ class Metric:
     name: str
 
     @classmethod
-    def named(cls, name: str) -> Metric:
+    def named(cls, name: str) -> Self:
         """The metric of this name; `top_5` and the like for top-k accuracy."""
         key = name.lower().replace("-", "_")
         if top := re.fullmatch(r"top_?([1-9]\d*)", key):

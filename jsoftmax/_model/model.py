@@ -8,14 +8,7 @@ import numpy as np
 
 from jsoftmax._model.metrics import Metric, softmax
 from jsoftmax._model.status import Status
-from jsoftmax._validation.arrays import (
-    as_features,
-    as_table,
-    as_weights,
-    check_finite,
-    is_sparse,
-    select_columns,
-)
+from jsoftmax._validation import arrays
 from jsoftmax._validation.labels import as_targets, check_matches
 from jsoftmax.io import ProcessGroup, Schema
 
@@ -103,7 +96,7 @@ class Model:
             guesses = self._predict_codes(X, offset)
             if not (n := len(guesses)) and not processes.several:
                 raise ValueError("X has no rows to score")
-            targets, weights = as_targets(y, n, self.classes), as_weights(sample_weight, n)
+            targets, weights = as_targets(y, n, self.classes), arrays.as_weights(sample_weight, n)
         check_matches(targets, weights, self.classes, "y", processes)
         codes = np.maximum(targets.codes, -1)  # all unseen labels as one
         totals = accuracy.totals(guesses, codes, weights, len(self.classes) + 1)
@@ -116,7 +109,7 @@ class Model:
         processes = ProcessGroup(mesh)
         with processes.together():
             targets = as_targets(y, len(y), self.classes, name)
-            weights = as_weights(sample_weight, len(y), f"{name}'s weight")
+            weights = arrays.as_weights(sample_weight, len(y), f"{name}'s weight")
         check_matches(targets, weights, self.classes, name, processes)
 
     def _predict_codes(self, X: Any, offset: Any) -> np.ndarray:
@@ -141,8 +134,8 @@ def continued(model: Model, history: np.ndarray) -> Model:
 def as_model_features(X: Any, schema: Schema, name: str = "X") -> Any:
     """`X` as the matrix that `schema` describes. A frame's columns are matched by name."""
     if hasattr(X, "columns") and (wanted := schema.feature_names):
-        X = select_columns(X, wanted, name)
-    X, _ = as_features(X, name)
+        X = arrays.select_columns(X, wanted, name)
+    X, _ = arrays.as_features(X, name)
     if X.shape[1] != schema.n_features:
         raise ValueError(f"{name} has {X.shape[1]} features, but the model {schema.n_features}")
     return X
@@ -151,10 +144,10 @@ def as_model_features(X: Any, schema: Schema, name: str = "X") -> Any:
 def logit_blocks(model: Model, X: Any, offset: Any = None) -> Iterator[tuple[slice, np.ndarray]]:
     """Float64 logits with a row per class, for one cache-sized block of rows after another."""
     n, (K, d) = X.shape[0], model.coef.shape
-    offset = None if offset is None else as_table(offset, "offset", (n, K), signed=True)
+    offset = None if offset is None else arrays.as_table(offset, "offset", (n, K), signed=True)
     quick = _quick_factor(X, model.coef)
     widened = quick is None and X.dtype != np.float64
-    width = K if is_sparse(X) else max(K, d if widened else d // _LONG_BLOCK)
+    width = K if arrays.is_sparse(X) else max(K, d if widened else d // _LONG_BLOCK)
     size = max(_FEW_ROWS, _BLOCK_ELEMENTS // width)
     for start in range(0, n, size):
         rows = slice(start, start + size)
@@ -165,7 +158,7 @@ def logit_blocks(model: Model, X: Any, offset: Any = None) -> Iterator[tuple[sli
             ):
                 logits = model.coef @ X[rows].astype(np.float64, copy=False).T
         if logits.itemsize == 8 and not np.isfinite(logits).all():  # NaN in `X` always shows here
-            check_finite(X[rows], "X", first_row=start)
+            arrays.check_finite(X[rows], "X", first_row=start)
             raise ValueError(f"X has values too large to predict from, at or after row {start}")
         logits = np.add(logits, model.intercept[:, None], order="C")
         yield rows, logits if offset is None else logits + offset[rows].T
@@ -176,7 +169,7 @@ def _quick_factor(X: Any, coef: np.ndarray) -> np.ndarray | None:
 
     Many float32 rows stay in float32, unless large terms cancel, as they do far from zero.
     """
-    if is_sparse(X):
+    if arrays.is_sparse(X):
         return np.ascontiguousarray(coef.T)
     if X.dtype != np.float32 or len(X) <= _FEW_ROWS:
         return None

@@ -1,7 +1,5 @@
 """The pure, JIT-compiled functions of a model's parameters."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Products and reductions, written in the way that XLA runs fastest and most exactly."""
 
-from __future__ import annotations
-
 import functools
 
 import jax.numpy as jnp

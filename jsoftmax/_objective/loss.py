@@ -10,8 +10,6 @@ With a row for each class and a column for each sample, and weights `w` that sum
 The last column of `X` is all ones, so that of `θ` is the intercept.
 """
 
-from __future__ import annotations
-
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int

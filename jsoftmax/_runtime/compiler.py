@@ -1,7 +1,5 @@
 """`jax.jit` for a plan and its devices."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor

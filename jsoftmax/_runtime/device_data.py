@@ -1,7 +1,5 @@
 """Getting `X` to the devices: shared where it lies, copied once, or streamed."""
 
-from __future__ import annotations
-
 import mmap
 from typing import Any
 

@@ -5,8 +5,6 @@ takes or returns is then a stack with one entry per device, except a dense `X`, 
 each other, so that it is never reshaped or copied.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

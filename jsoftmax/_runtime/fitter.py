@@ -1,7 +1,5 @@
 """Takes each λ through ever stronger methods, until one proves it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 

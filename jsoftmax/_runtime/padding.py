@@ -1,7 +1,5 @@
 """Rows of zeros that round a small data set up, so that similar ones share a compilation."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Whether a fit can begin in float32."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from jsoftmax._runtime.training_set import TrainingSet

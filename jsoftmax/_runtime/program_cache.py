@@ -4,14 +4,16 @@ A program holds megabytes and up to hundreds of memory maps, of which Linux allo
 caches refer to a function weakly, so all that was compiled for one goes when it is dropped here.
 """
 
-from __future__ import annotations
-
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+
+import jax
+
+from jsoftmax._validation.fork import refuse_if_forked
 
 _MOST_PROGRAMS = 100  # a function counts once for each set of shapes that it was traced with
 
@@ -22,12 +24,17 @@ _held: ContextVar[dict[Hashable, Any] | None] = ContextVar("held", default=None)
 
 
 @contextmanager
-def holding() -> Iterator[None]:
-    """Keep every function that this thread asks for, until the outermost such block ends."""
+def job() -> Iterator[None]:
+    """Keep every function that this thread asks for, until the outermost such block ends.
+
+    A mesh that the caller has made current is set aside: JAX would refuse to work on another.
+    """
+    refuse_if_forked()
     held = _held.get()
     token = _held.set({} if held is None else held)
     try:
-        yield
+        with jax.set_mesh(None):
+            yield
     finally:
         _held.reset(token)
 

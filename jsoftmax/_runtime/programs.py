@@ -1,7 +1,5 @@
 """The compiled pieces that the host calls. Each is compiled once for a plan and a precision."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import jax
@@ -24,6 +22,9 @@ from jsoftmax._solver.rebuilding import Built
 from jsoftmax._solver.state import Limits, State, cold_theta, each_lane
 
 jax.tree_util.register_static(Metric)
+
+start_newton = compiled(lambda _, *arguments: newton.start(*arguments))
+objective_range = compiled(lambda _, *arguments: slopes.objective_range(*arguments))
 
 
 @compiled
@@ -56,24 +57,12 @@ def advance(
 
 
 @compiled
-def start_newton(plan: NewtonPlan, problem: Problem, lam: Array, init: Array) -> newton.Newton:
-    """Begin Newton's method at `init`, which is in float64 and the original units."""
-    return newton.start(problem, lam, init)
-
-
-@compiled
 def advance_newton(
     plan: NewtonPlan, problem: Problem, state: newton.Newton, limits: Limits, most: Array
 ) -> tuple[newton.Newton, Array]:
     """`newton.advance`, with the parameters in the original units."""
     state = newton.advance(plan, problem, limits, state, most)
     return state, newton.original(problem, state.point.theta.astype(jnp.float64))
-
-
-@compiled
-def objective_range(plan: Plan, problem: Problem, theta: Array, lam: Array) -> Array:
-    """Two numbers that enclose the objective of exactly these parameters, in the original units."""
-    return slopes.objective_range(problem, lam, theta)
 
 
 @compiled

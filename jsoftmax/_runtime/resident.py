@@ -1,7 +1,5 @@
 """Features that are on a device already, and stay there."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A prepared problem on the devices, and the loops on it, in one precision and plan."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -70,7 +68,7 @@ class Runner:
         """Two numbers that enclose the objective at `theta`."""
         if self._dtype != np.float64 or self._plan.in_span:
             self._prepare(np.float64, self._data.budget(np.float64).plan(1, span=False))
-        return self._devices.fetch(self._call(programs.objective_range, theta, np.float64(lam)))
+        return self._devices.fetch(self._call(programs.objective_range, np.float64(lam), theta))
 
     def row_facts(self, metric: Metric, model: Model, absent: np.ndarray) -> np.ndarray:
         """`metric.facts` of all this process's rows, with or without weight."""

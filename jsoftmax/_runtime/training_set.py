@@ -1,7 +1,5 @@
 """The checked training data that `fit` and `sweep` share."""
 
-from __future__ import annotations
-
 import numbers
 import zlib
 from collections.abc import Mapping

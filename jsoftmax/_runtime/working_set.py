@@ -1,7 +1,5 @@
 """A working set (Johnson and Guestrin 2015): fit a few features, and show that no others matter."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

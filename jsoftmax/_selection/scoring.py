@@ -57,12 +57,7 @@ class Scorer(NamedTuple):
     function: Callable[..., float] | None = None
 
     @classmethod
-    def of(
-        cls,
-        metric: str | Callable[..., float],
-        greater_is_better: bool | None,
-        processes: ProcessGroup,
-    ) -> Scorer:
+    def of(cls, metric: Any, greater_is_better: bool | None, processes: ProcessGroup) -> Scorer:
         if isinstance(metric, str):
             if greater_is_better is not None:
                 raise ValueError("greater_is_better applies only to a metric that is a function")
@@ -140,8 +135,6 @@ def _is_a_copy(X: Any, targets: Targets, weights: np.ndarray, processes: Process
         return False
     parts = [X.data, X.indices, X.indptr] if is_sparse(X) else [X]
     arrays = map(np.ascontiguousarray, [*parts, targets.codes, weights])
-    marks = [
-        m.tolist() for m in processes.gather([zlib.crc32(a.view(np.uint8).data) for a in arrays])
-    ]
+    marks = np.array(processes.gather([zlib.crc32(a.view(np.uint8).data) for a in arrays])).tolist()
     number = jax.process_index()
     return marks[number] in marks[:number]

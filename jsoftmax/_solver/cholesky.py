@@ -4,8 +4,6 @@ One call to LAPACK would do, but it wakes the BLAS's own threads, which then spi
 and double the time of everything near it. LAPACK sees only panels too small to be threaded.
 """
 
-from __future__ import annotations
-
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float

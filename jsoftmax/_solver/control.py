@@ -1,7 +1,5 @@
 """Control flow that stays cheap under `vmap`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar

@@ -1,7 +1,5 @@
 """The test of convergence, and the estimates that decide when it is worth its pass over `X`."""
 
-from __future__ import annotations
-
 import jax.numpy as jnp
 from jax import Array
 
@@ -15,7 +13,7 @@ from jsoftmax._solver.planning.newton_plan import SOLVE_NEWTON_PARAMETERS
 from jsoftmax._solver.planning.plan import Plan
 from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.rebuilding import Built
-from jsoftmax._solver.state import DESCENDING, STALE, Limits, Outlook, State
+from jsoftmax._solver.state import Limits, Outlook, Phase, State
 from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
 
 _SETTLED = 0.005  # a fit seems done once its next step would close this share of the target gap
@@ -86,9 +84,9 @@ def check(plan: Plan, problem: Problem, limits: Limits, built: Built, state: Sta
         Status.CONVERGED: reached & (limits.tol >= target),
         Status.PRECISION: reached | (settled & blocked) | stalled,
         Status.MAX_ITER: state.n_iter >= limits.max_iter,
-        STALE: now.stuck | ((state.n_iter == 0) & ~built.reusable),
+        Phase.STALE: now.stuck | ((state.n_iter == 0) & ~built.reusable),
     }
-    status = first_status(verdicts, DESCENDING)
+    status = first_status(verdicts, Phase.DESCENDING)
     safety = (_SAFETY * gap / now.forecast).clip(now.safety_factor, _MOST_RAISE * now.safety_factor)
     return state._replace(
         point=select(status >= 0, state.point._replace(theta=theta, value=value), state.point),
@@ -104,5 +102,5 @@ def _forecast(problem: Problem, lam: Array, point: Point) -> Array:
     among = (lam * (penalty.l2 + penalty.l1) > 0) & (problem.objective.design.scale > 0)
     slope = point.gradient - lam * penalty.l2 * point.theta
     sure = ErrorBound(jnp.zeros_like(slope), jnp.zeros_like(lam))
-    excess = conjugate_gap(penalty, lam, point.theta, point.value, slope, sure, among)
+    excess = conjugate_gap(penalty, lam, point._replace(gradient=slope), sure, among)
     return jnp.fmin(excess, point.value)

@@ -1,7 +1,5 @@
 """A float64 part of a program whose caller has not enabled 64-bit types."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -4,8 +4,6 @@ At the optimum `∇f(θ, p) = 0` whatever the inputs `p`, so `H · dθ = −∂�
 solved by conjugate gradients in the solver's own changed variables. JAX transposes it for `grad`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -9,8 +9,6 @@ A fit passes through three phases until it ends with a `Status`:
 No `cond` that depends on the lane sees `X`: under `vmap` it would be copied for every lane.
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import jax
@@ -24,17 +22,7 @@ from jsoftmax._solver.control import first_status, select
 from jsoftmax._solver.planning.plan import Plan
 from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.rebuilding import Built
-from jsoftmax._solver.state import (
-    DESCENDING,
-    FINISHED,
-    MOST_STEPS,
-    STALE,
-    UNPROVEN,
-    Limits,
-    State,
-    each_lane,
-    next_phase,
-)
+from jsoftmax._solver.state import MOST_STEPS, Limits, Phase, State, each_lane
 from jsoftmax._solver.steps import step_for
 from jsoftmax._solver.steps.line_search import Oracle
 
@@ -55,13 +43,13 @@ def start(plan: Plan, problem: Problem, lam: Array, theta: Array) -> State:
             lam=lam,
             point=Point(theta, inf, jnp.zeros_like(theta), residual),
             memory=jax.tree.map(jnp.zeros_like, memory)._replace(gamma=jnp.ones_like(lam)),
-            status=first_status({Status.INVALID: overflows}, DESCENDING),
+            status=first_status({Status.INVALID: overflows}, Phase.DESCENDING),
             gap=inf,
             outlook=convergence.first_outlook(plan, problem, lam),
             values=jnp.zeros(MOST_STEPS, theta.dtype),
             n_iter=zero,
             age=zero,
-            first_decrease=inf,
+            decreases=jnp.stack([inf, inf]),
             rebuilds=zero,
         )
 
@@ -76,7 +64,7 @@ def advance(
 
     def step(built: Built, state: State) -> State:
         new = _step(plan, problem, limits, built, lanes, state)
-        return new if lanes == 1 else select(state.status == DESCENDING, new, state)
+        return new if lanes == 1 else select(state.status == Phase.DESCENDING, new, state)
 
     def check(built: Built, state: State) -> State:
         return select(
@@ -86,24 +74,21 @@ def advance(
     def cycle(carry: Carry) -> Carry:
         state, built, left = carry
         state, built = lax.while_loop(
-            lambda carry: next_phase(carry[0].status) == STALE,
+            lambda carry: carry[0].phase == Phase.STALE,
             lambda carry: rebuilding.rebuild(plan, problem, *carry),
             (state, built),
         )
         left, state = lax.while_loop(
-            lambda carry: (carry[0] > 0) & (next_phase(carry[1].status) == DESCENDING),
+            lambda carry: (carry[0] > 0) & (carry[1].phase == Phase.DESCENDING),
             lambda carry: (carry[0] - 1, each_lane(partial(step, built), state.lam)(carry[1])),
             (left, state),
         )
-        state = lax.while_loop(
-            lambda state: next_phase(state.status) == UNPROVEN,
-            each_lane(partial(check, built), state.lam),
-            state,
-        )
+        checks = each_lane(partial(check, built), state.lam)
+        state = lax.while_loop(lambda state: state.phase == Phase.UNPROVEN, checks, state)
         return state, built, left
 
     def running(carry: Carry) -> Array:
-        return (next_phase(carry[0].status) != FINISHED) & (carry[2] > 0)
+        return (carry[0].phase != Phase.FINISHED) & (carry[2] > 0)
 
     return lax.while_loop(running, cycle, (state, built, most))[:2]
 
@@ -124,14 +109,14 @@ def _step(
         values=state.values.at[(n_iter - 1) % MOST_STEPS].set(point.value),
         n_iter=n_iter,
         age=age,
-        first_decrease=jnp.where(age == 1, decrease, state.first_decrease),
+        decreases=jnp.where(age == 1, decrease, state.decreases).at[1].set(decrease),
     )
     state = state._replace(outlook=convergence.after_step(problem, state, decrease, guess, moving))
     to_go = convergence.targets_to_go(limits, state.outlook)
-    stale = rebuilding.is_stale(plan, problem, built, lanes, state, decrease, to_go)
+    stale = rebuilding.is_stale(plan, problem, built, lanes, state, to_go)
     verdicts = {
         Status.INVALID: ~moving & ~jnp.isfinite(point.value),
-        UNPROVEN: convergence.is_worth_checking(limits, state),
-        STALE: jnp.where(moving, stale, ~built.reusable),
+        Phase.UNPROVEN: convergence.is_worth_checking(limits, state),
+        Phase.STALE: jnp.where(moving, stale, ~built.reusable),
     }
-    return state._replace(status=first_status(verdicts, DESCENDING))
+    return state._replace(status=first_status(verdicts, Phase.DESCENDING))

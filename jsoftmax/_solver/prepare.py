@@ -1,7 +1,5 @@
 """Makes a data set ready for the solver: centred, scaled, measured, and reduced if it is wide."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import jax.numpy as jnp

@@ -1,8 +1,6 @@
 """What the solver knows of a data set."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -73,7 +71,7 @@ class Problem(NamedTuple):
         penalty = self.objective.penalty
         return (lam * (penalty.l2 + penalty.l1) == 0) & (self.objective.design.scale > 0)
 
-    def recentred(self) -> Problem:
+    def recentred(self) -> Self:
         """The same, shifted only where a column lies farther from zero than it spreads. The mean
         of a column with one huge cell is far from all other rows."""
         design = self.objective.design
@@ -82,7 +80,7 @@ class Problem(NamedTuple):
         moved = self._replace(mean_square=self.mean_square + jnp.where(kept, 0, shift**2))
         return moved.with_design(shift=jnp.where(kept[:-1], design.shift, 0))
 
-    def with_design(self, **changes: object) -> Problem:
+    def with_design(self, **changes: object) -> Self:
         design = self.objective.design._replace(**changes)  # type: ignore[arg-type]
         return self._replace(objective=self.objective._replace(design=design))
 

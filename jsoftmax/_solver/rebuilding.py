@@ -15,7 +15,7 @@ from jsoftmax._solver.planning.plan import Plan
 from jsoftmax._solver.preconditioners.base import Curvature
 from jsoftmax._solver.preconditioners.subsample import Residuals, subsample, thinned
 from jsoftmax._solver.problem import Problem
-from jsoftmax._solver.state import DESCENDING, STALE, State, each_lane
+from jsoftmax._solver.state import Phase, State, each_lane
 from jsoftmax._solver.steps import step_for
 
 # The curvature has moved enough if this share of it has changed, or if some direction may be
@@ -86,19 +86,13 @@ class Built(NamedTuple):
 
 
 def is_stale(
-    plan: Plan,
-    problem: Problem,
-    built: Built,
-    lanes: int,
-    state: State,
-    decrease: Array,
-    to_go: Array,
+    plan: Plan, problem: Problem, built: Built, lanes: int, state: State, to_go: Array
 ) -> Array:
     """Whether this preconditioner has had its turn, and the iterations that it would take to lower
     the gap by the factor `to_go`, at the present rate, cost more than a new one."""
     usual = plan.form.build_cost / (plan.form.step_cost * (1 + lanes) / 2)
-    cost = jnp.where(built.is_light, _LIGHT_COST, usual).astype(decrease.dtype)
-    rate = jnp.log(state.first_decrease / decrease) / state.age.astype(decrease.dtype)
+    cost = jnp.where(built.is_light, _LIGHT_COST, usual).astype(to_go.dtype)
+    rate = jnp.log(state.decreases[0] / state.decreases[1]) / state.age.astype(to_go.dtype)
     slow = jnp.log(to_go) > (cost + _RESTART_COST) * rate
     stale = (state.age >= jnp.maximum(2, _LEAST_TURN * cost - 0.5)) & slow
     stale = when(stale, lambda: built.has_drifted(problem, state.point, state.lam), stale)
@@ -110,7 +104,7 @@ def rebuild(plan: Plan, problem: Problem, state: State, old: Built) -> tuple[Sta
     """Rebuild the preconditioner, at the middle one of the lanes that are still going."""
     stuck, lam, point = state.outlook.stuck, state.lam, state.point
     rebuilds = state.rebuilds + jnp.int32(_MISS) * ((state.memory.gamma < _SHORT_STEP) | stuck)
-    going = (state.status == STALE) | (state.status == DESCENDING)
+    going = (state.status == Phase.STALE) | (state.status == Phase.DESCENDING)
     if lam.ndim:
         rank = jnp.cumsum(going)
         lane = jnp.argmax(2 * rank > rank[-1])
@@ -120,7 +114,7 @@ def rebuild(plan: Plan, problem: Problem, state: State, old: Built) -> tuple[Sta
     init = each_lane(lambda gradient: step_for(plan.penalty).init(new.matrix, gradient), state.lam)
     state = state._replace(
         memory=init(state.point.gradient),
-        status=jnp.where(going, DESCENDING, state.status),
+        status=jnp.where(going, Phase.DESCENDING, state.status),
         age=jnp.zeros_like(state.age),
         rebuilds=jnp.where(new.is_light, 0, rebuilds + 1),
     )

@@ -1,10 +1,9 @@
 """Estimate sums over all rows from the few rows that carry most of the curvature."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
@@ -18,6 +17,8 @@ _GOLDEN_32 = 2654435769  # 2³² over the golden ratio: its multiples spread eve
 _LEAST_SHARE = 16  # rows of a device, however little curvature it has
 _FEW_ROWS = 1024  # taking them all is quicker than drawing some, and compiles faster
 
+Rows = Callable[[Array], Array]  # those of some matrix `R`, at an index
+
 
 class Sample(NamedTuple):
     """A systematic sample (Madow 1949): rows are laid end to end, each as long as its
@@ -27,7 +28,7 @@ class Sample(NamedTuple):
     ends: Float[Array, " n"]
 
     @classmethod
-    def of(cls, importance: Float[Array, " n"], size: Array | int) -> Sample:
+    def of(cls, importance: Float[Array, " n"], size: Array | int) -> Self:
         """At most `size` rows, with chances proportional to `importance` and capped at one."""
         tiny = jnp.finfo(importance.dtype).tiny
 
@@ -53,8 +54,8 @@ class Sample(NamedTuple):
         places = jnp.arange(len(self.chance), dtype=jnp.uint32) * jnp.uint32(_GOLDEN_32)
         return (self.chance >= 1) | (places.astype(self.chance.dtype) < self.chance * 2.0**32)
 
-    def gram(self, rows: Callable[[Array], Array], width: int, usual_size: int) -> Array:
-        """An estimate of `RᵀR`, where `rows(index)` gives some rows of the matrix `R`."""
+    def gram(self, rows: Rows, usual_size: int) -> Array:
+        """An estimate of `RᵀR`, from the `rows` that are drawn."""
         chunk = -(-usual_size // -(-usual_size // CHUNK))
 
         def add_chunk(i: Array, total: Array) -> Array:
@@ -63,6 +64,7 @@ class Sample(NamedTuple):
             return total + matmul(block.T, block)
 
         chunks = jnp.ceil((self.ends[-1] - 0.5) / chunk).astype(int)
+        width = jax.eval_shape(rows, jnp.arange(1)).shape[1]
         return lax.fori_loop(0, chunks, add_chunk, jnp.zeros((width, width), self.ends.dtype))
 
 
@@ -72,7 +74,7 @@ def sampled_gram(problem: Problem, curvature: Float[Array, " n"], size: Array, u
     def rows(index: Array) -> Array:
         return problem.objective.design.rows(index) * jnp.sqrt(curvature[index, None])
 
-    return _gram(problem, curvature * problem.leverage, size, usual, rows, len(problem.variance))
+    return _gram(problem, curvature * problem.leverage, size, usual, rows)
 
 
 def sampled_hessian(
@@ -91,19 +93,12 @@ def sampled_hessian(
     # The Hessian is a graph Laplacian over the classes with Σ w pₖ pₗ x xᵀ on edge (k, l).
     # Summing the edges avoids the cancellation in pₖ − pₖ².
     same = jnp.eye(K, dtype=residual.dtype)[:, None, :, None]
-    edges = _gram(problem, importance, size, usual, rows, K * width)
+    edges = _gram(problem, importance, size, usual, rows)
     edges = edges.reshape(K, width, K, width) * (1 - same)
     return same * edges.sum(axis=2, keepdims=True) - edges
 
 
-def _gram(
-    problem: Problem,
-    importance: Array,
-    size: Array,
-    usual: int,
-    rows: Callable[[Array], Array],
-    width: int,
-) -> Array:
+def _gram(problem: Problem, importance: Array, size: Array, usual: int, rows: Rows) -> Array:
     """Each device draws its share of the sample, and only the sums are exchanged."""
     layout = problem.objective.design.layout
     if len(importance) * layout.devices <= min(usual, _FEW_ROWS):
@@ -112,4 +107,4 @@ def _gram(
     if layout.devices > 1:
         size = jnp.fmax(size * importance.sum() / layout.total(importance.sum()), _LEAST_SHARE)
     usual = -(-usual // layout.devices)
-    return layout.total(Sample.of(importance, size).gram(rows, width, usual))
+    return layout.total(Sample.of(importance, size).gram(rows, usual))

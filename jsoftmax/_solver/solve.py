@@ -1,7 +1,5 @@
 """`solve`: the whole fit as one pure function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -16,14 +14,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from jsoftmax._model.status import Status
-from jsoftmax._objective.functions import (
-    Params,
-    as_matrix,
-    keep_wide_labels,
-    row_terms,
-    stack,
-    unstack,
-)
+from jsoftmax._objective import functions
 from jsoftmax._objective.penalties import PENALTIES
 from jsoftmax._solver.implicit import optimum_tangent
 from jsoftmax._solver.planning.plan import make_plan
@@ -41,7 +32,7 @@ _SUPPORT_STEP = 8  # a support is rounded up to a multiple of this, so that few 
 class Solution(NamedTuple):
     """What `solve` returns. `status` holds a `Status` code, and `gap` a proven bound."""
 
-    theta: Params
+    theta: functions.Params
     objective: Float[Array, ""]
     converged: Bool[Array, ""]
     status: Int[Array, ""]
@@ -49,7 +40,7 @@ class Solution(NamedTuple):
     gap: Float[Array, ""]
 
 
-@keep_wide_labels
+@functions.keep_wide_labels
 def solve(
     X: ArrayLike,
     y: ArrayLike,
@@ -63,7 +54,7 @@ def solve(
     group: bool = False,
     penalty_factor: ArrayLike | None = None,
     standardize: bool = False,
-    init: Params | ArrayLike | None = None,
+    init: functions.Params | ArrayLike | None = None,
     tol: ArrayLike = TOL,
     max_iter: ArrayLike = MAX_ITER,
 ) -> Solution:
@@ -138,22 +129,24 @@ def _nothing() -> int:
 
 def _solve(shape: Shape, stages: Stages, *arguments: Any) -> Solution:
     X, y, lam, intercept, weights, offset, ratio, factors, standardize, tol, init, most = arguments
-    X, K, d = as_matrix(X), shape.n_classes, shape.d
+    X, K, d = functions.as_matrix(X), shape.n_classes, shape.d
     if jnp.ndim(lam):
         raise ValueError(f"lam must be one number, not of shape {jnp.shape(lam)}; vmap over it")
-    init = None if init is None else stack(init, d).astype(X.dtype)
+    init = None if init is None else functions.stack(init, d).astype(X.dtype)
     if init is not None and len(init) != K:
         raise ValueError(f"init has {len(init)} classes, but n_classes is {K}")
     factors = jnp.asarray(jnp.ones(d) if factors is None else factors, X.dtype)
     if factors.shape != (d,):
         raise ValueError(f"penalty_factor must have shape {(d,)}, not {factors.shape}")
     flags = jnp.asarray(intercept), jnp.asarray(standardize), jnp.asarray(ratio, X.dtype)
-    terms = Terms(*row_terms(X, y, weights, offset, K), *flags, factors)
+    terms = Terms(*functions.row_terms(X, y, weights, offset, K), *flags, factors)
     lam = jnp.asarray(lam, X.dtype)
     lam = jnp.where((lam < 0) | (factors < 0).any(), jnp.nan, lam)
     limits = Limits(jnp.asarray(tol, X.dtype), jnp.asarray(most, jnp.int32))
     theta, value, status, n_iter, gap = _optimum(shape, stages, Inputs(X, lam, terms, limits), init)
-    return Solution(unstack(theta), value, status == int(Status.CONVERGED), status, n_iter, gap)
+    return Solution(
+        functions.unstack(theta), value, status == int(Status.CONVERGED), status, n_iter, gap
+    )
 
 
 _nested = jax.jit(_solve, static_argnums=(0, 1))

@@ -1,7 +1,5 @@
 """The main loop and Newton's method, one after the other in one program."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """A fit under way, for one λ or for several lanes of λ."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,9 +11,14 @@ from jaxtyping import Bool, Float, Int
 from jsoftmax._objective.objective import Point
 from jsoftmax._solver.problem import Problem
 
-STALE, DESCENDING, UNPROVEN, FINISHED = -1, -2, -3, -4
 MOST_STEPS = 64  # that the host may ask of one `advance` and still see every objective
 _NO_SHARE = 1e-12  # stands for that of a class without rows, whose logarithm must be finite
+
+
+class Phase:
+    """Of a fit that has no `Status` yet. Among lanes, the greatest comes first."""
+
+    STALE, DESCENDING, UNPROVEN, FINISHED = -1, -2, -3, -4
 
 
 class Limits(NamedTuple):
@@ -54,8 +57,13 @@ class State(NamedTuple):
     values: Float[Array, " MOST_STEPS"]  # the objective after the latest iterations, as a ring
     n_iter: Int[Array, ""]
     age: Int[Array, ""]  # iterations since the memory was emptied
-    first_decrease: Float[Array, ""]  # of the first of those
+    decreases: Float[Array, " 2"]  # of the objective, by the first and the last of those
     rebuilds: Int[Array, ""]  # of the preconditioner
+
+    @property
+    def phase(self) -> Array:
+        """The one to run next for these lanes."""
+        return jnp.where(self.status < 0, self.status, Phase.FINISHED).max()
 
 
 def cold_theta(problem: Problem) -> Float[Array, "K d+1"]:
@@ -63,11 +71,6 @@ def cold_theta(problem: Problem) -> Float[Array, "K d+1"]:
     prior = jnp.log(problem.shares + _NO_SHARE)
     intercept = (prior - prior.mean()) * problem.objective.design.scale[-1]
     return jnp.pad(intercept[:, None], ((0, 0), (len(problem.mean_square) - 1, 0)))
-
-
-def next_phase(status: Any) -> Any:
-    """The phase to run next for these lanes, or `FINISHED`."""
-    return (status - (status >= 0) * (status - FINISHED)).max()
 
 
 def each_lane(function: Callable[..., Any], lam: Array) -> Callable[..., Any]:

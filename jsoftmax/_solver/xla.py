@@ -1,7 +1,5 @@
 """Options that make XLA compile quickly: on a first fit, that is most of the wait."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

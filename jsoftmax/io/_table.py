@@ -8,16 +8,9 @@ from itertools import accumulate
 
 import numpy as np
 
+from jsoftmax.io import _labels
 from jsoftmax.io._columns import Names, Roles, assign_roles
 from jsoftmax.io._dataset import Dataset, Request, Schema
-from jsoftmax.io._labels import (
-    are_integers,
-    listing,
-    match_labels,
-    parse_labels,
-    tidy,
-    warn_of_near_twins,
-)
 from jsoftmax.io._memory import aligned_empty
 from jsoftmax.io._pixels import BYTE_SCALE, are_bytes, pixel_scale, scale_pixels
 from jsoftmax.io._table_format import Chunk, Table
@@ -33,9 +26,9 @@ def table_blocks(table: Table, request: Request) -> Iterator[Dataset]:
     chunks = _checked_chunks(table, roles.numbers, roles.texts, request.rows)
     for group in ([chunk] for chunk in chunks) if request.rows else [list(chunks)]:
         schema = request.schema or _infer_schema(table, roles, group)
-        y = np.empty(0) if roles.label is None else _labels(table, roles.label, group, schema)
+        y = np.empty(0) if roles.label is None else _typed_labels(table, roles.label, group, schema)
         if request.schema is None:
-            schema = replace(schema, integer_labels=are_integers(y))
+            schema = replace(schema, integer_labels=_labels.are_integers(y))
         weight = None
         if roles.weight is not None:
             weight = np.concatenate([chunk.numbers[:, -1] for chunk in group], dtype=np.float64)
@@ -51,13 +44,13 @@ def table_labels(table: Table) -> np.ndarray:
     if (label := names.default_label(set())) is None:
         raise names.no_label()
     chunks = _checked_chunks(table, [], [label], None)
-    return parse_labels([text for chunk in chunks for text in chunk.texts[0]])
+    return _labels.parse_labels([text for chunk in chunks for text in chunk.texts[0]])
 
 
 def _checked_chunks(
     table: Table, numbers: list[int], texts: list[int], rows: int | None
 ) -> Iterator[Chunk]:
-    """Chunks with tidy text and no missing value."""
+    """Chunks with _labels.tidy text and no missing value."""
     ends = list(accumulate(table.widths.get(column, 1) for column in numbers))
     for chunk in table.chunks(numbers, texts, rows):
         if not (finite := np.isfinite(chunk.numbers)).all():
@@ -66,7 +59,7 @@ def _checked_chunks(
             place = table.place_in(chunk, row, numbers[bisect_right(ends, i)])
             raise ValueError(f"{place}: the value is {problem}; correct it or remove the row")
         for column, values in zip(texts, chunk.texts, strict=True):
-            tidied = {text: tidy(text) for text in set(values)}
+            tidied = {text: _labels.tidy(text) for text in set(values)}
             values[:] = map(tidied.__getitem__, values)
             if "" in tidied.values():
                 place = table.place_in(chunk, values.index(""), column)
@@ -77,7 +70,7 @@ def _checked_chunks(
 def _blank_rows(table: Table, chunks: list[Chunk]) -> tuple[int, ...]:
     """Where rows of blank cells stood, so that predictions can keep in step with the file."""
     if lines := [line for chunk in chunks for _, line in chunk.blanks]:
-        place = f"{table.name}, line{'s' * (len(lines) > 1)} {listing(lines)}"
+        place = f"{table.name}, line{'s' * (len(lines) > 1)} {_labels.listing(lines)}"
         warnings.warn(f"{place}: a row of blank cells gets no prediction", stacklevel=2)
     return tuple(c.start - chunks[0].start + row for c in chunks for row, _ in c.blanks)
 
@@ -85,7 +78,7 @@ def _blank_rows(table: Table, chunks: list[Chunk]) -> tuple[int, ...]:
 def _check_widths(table: Table, roles: Roles, schema: Schema) -> None:
     widths = [table.widths.get(column, 1) for column in roles.features]
     if schema.columns is None and sum(widths) != schema.n_features:
-        names = listing([table.columns[column] for column in roles.features])
+        names = _labels.listing([table.columns[column] for column in roles.features])
         raise ValueError(
             f"{table.name} has {sum(widths)} features; expected {schema.n_features}: {names}"
         )
@@ -108,7 +101,7 @@ def _infer_schema(table: Table, roles: Roles, chunks: list[Chunk]) -> Schema:
                     f"the limit of {MAX_CATEGORIES:,}; name it in ignore= (--ignore)"
                 )
             categories[names[column]] = values
-        warn_of_near_twins(f"{table.name}, column {names[column]!r}", values)
+        _labels.warn_of_near_twins(f"{table.name}, column {names[column]!r}", values)
     widths = {names[c]: table.widths[c] for c in roles.features if c in table.widths}
     columns = tuple(names[column] for column in roles.features)
     pixels = [chunk.numbers[:, : len(columns)] for chunk in chunks]
@@ -124,14 +117,14 @@ def _infer_schema(table: Table, roles: Roles, chunks: list[Chunk]) -> Schema:
     )
 
 
-def _labels(table: Table, column: int, chunks: list[Chunk], schema: Schema) -> np.ndarray:
+def _typed_labels(table: Table, column: int, chunks: list[Chunk], schema: Schema) -> np.ndarray:
     def place(row: int) -> str:
         row += chunks[0].start
         chunk = next(chunk for chunk in reversed(chunks) if chunk.start <= row)
         return table.place_in(chunk, row - chunk.start, column)
 
-    y = parse_labels([text for chunk in chunks for text in chunk.texts[-1]])
-    return match_labels(y, schema.integer_labels, place)
+    y = _labels.parse_labels([text for chunk in chunks for text in chunk.texts[-1]])
+    return _labels.match_labels(y, schema.integer_labels, place)
 
 
 def _features(table: Table, roles: Roles, chunks: list[Chunk], schema: Schema) -> np.ndarray:
@@ -167,7 +160,7 @@ def _one_hot(table: Table, roles: Roles, chunk: Chunk, schema: Schema, out: np.n
             except KeyError as unseen:
                 raise ValueError(
                     f"{table.place_in(chunk, values.index(unseen.args[0]), column)}: category "
-                    f"{unseen} was not in the training data, which has {listing(known)}"
+                    f"{unseen} was not in the training data, which has {_labels.listing(known)}"
                 ) from None
             offset += len(known)
         else:

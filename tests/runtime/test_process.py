@@ -19,7 +19,7 @@ from jsoftmax._runtime import program_cache
 from jsoftmax._runtime.compiler import compiled
 from jsoftmax._runtime.devices import Devices
 from jsoftmax._runtime.fitter import Fitter
-from jsoftmax._runtime.job import job
+from jsoftmax._runtime.program_cache import job
 from jsoftmax._solver.planning.plan import make_plan
 from jsoftmax._solver.planning.shape import Shape
 from jsoftmax.sklearn import SoftmaxClassifier, SoftmaxClassifierCV

@@ -4,11 +4,9 @@ Everything else sees the features `[X − shift, 1] · scale`, which are never f
 one (K, d + 1) matrix whose last column is the intercept, and logits are (K, n): a row per class.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -40,7 +38,7 @@ class Design(NamedTuple):
     layout: Layout = Layout()
 
     @classmethod
-    def plain(cls, X: Float[Array, "n d"]) -> Design:
+    def plain(cls, X: Float[Array, "n d"]) -> Self:
         """The features `[X, 1]`."""
         return cls(Dense(X), jnp.zeros(X.shape[1], X.dtype), jnp.ones(X.shape[1] + 1, X.dtype))
 
@@ -54,7 +52,7 @@ class Design(NamedTuple):
         theta = theta.at[:, -1].add(matmul(theta[:, :-1], self.shift))
         return jnp.where(self.scale > 0, theta / self.scale, 0)
 
-    def for_products(self) -> Design:
+    def for_products(self) -> Self:
         """The same, for a pass that needs no temporary of a block's size."""
         return (
             self._replace(layout=replace(self.layout, block=None)) if self.layout.at_once else self

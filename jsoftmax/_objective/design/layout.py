@@ -1,7 +1,5 @@
 """How the rows are worked through: a block at a time, on one device or on several."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -4,10 +4,8 @@ The non-zeros of each row, and again of each column, are cut into runs of eight.
 and adds for a block of runs at a time, so its memory never grows with non-zeros times classes.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -34,7 +32,7 @@ class _Runs:
     lines: int = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, matrix: Any, lines: int, dtype: type, blocks: int) -> _Runs:
+    def of(cls, matrix: Any, lines: int, dtype: type, blocks: int) -> Self:
         """From SciPy's CSR or CSC, in NumPy arrays."""
         lengths = np.diff(matrix.indptr)
         runs, shape = -(-lengths // _RUN), (blocks, _BLOCK_RUNS, _RUN)
@@ -60,7 +58,7 @@ class _Runs:
         zeros = jnp.zeros((self.lines, len(other)), other.dtype)
         return lax.scan(add, zeros, (self.places, self.values, self.owners))[0].T
 
-    def squares(self, centres: Array) -> _Runs:
+    def squares(self, centres: Array) -> Self:
         """`(value − centre)² − centre²`, which is as sparse as the values."""
         return replace(self, values=self.values * (self.values - 2 * centres))
 
@@ -94,7 +92,7 @@ class Sparse:
         return int(blocks.sum()) * _BLOCK_RUNS * (_RUN * (4 + itemsize) + 4)
 
     @classmethod
-    def of(cls, X: Any, n_rows: int, dtype: type, blocks: np.ndarray) -> Sparse:
+    def of(cls, X: Any, n_rows: int, dtype: type, blocks: np.ndarray) -> Self:
         """From a canonical CSR matrix, with empty rows added to make `n_rows`."""
         n, d = X.shape
         base = X[:1].sum(axis=0) * (np.bincount(X.indices, minlength=d) == n)
@@ -103,7 +101,7 @@ class Sparse:
         rows = _Runs.of(X, n_rows, dtype, blocks[0])
         return cls(rows, _Runs.of(X.tocsc(), d, dtype, blocks[1]), base.astype(dtype))
 
-    def block(self, start: Array, size: int, dtype: jnp.dtype) -> Sparse:
+    def block(self, start: Array, size: int, dtype: jnp.dtype) -> Self:
         """All rows, since the columns cannot be cut."""
         assert size == self.rows.lines
         return self

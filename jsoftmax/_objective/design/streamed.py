@@ -1,7 +1,5 @@
 """A dense matrix that stays on the host, or on disk, and reaches the device a block at a time."""
 
-from __future__ import annotations
-
 import itertools
 import mmap
 import weakref

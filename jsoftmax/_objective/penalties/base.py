@@ -4,8 +4,6 @@ That is the elastic net (Zou and Hastie 2005). Its nonsmooth part is a sum of Eu
 blocks of coefficients, and a subclass says what the blocks are. The intercept's weights are zero.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar, Self
 

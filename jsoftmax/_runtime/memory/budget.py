@@ -1,7 +1,5 @@
 """Shares out the memory budget: first to `X`, or else streams it, and then to the plan."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from jsoftmax._solver.planning.footprint import best_plan, footprint, least_footprint

@@ -1,7 +1,5 @@
 """The memory that Linux's control groups leave: those of containers, Slurm and systemd."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath

@@ -1,7 +1,5 @@
 """What NVIDIA's driver has left on a card. JAX's allocator knows only of its own arrays."""
 
-from __future__ import annotations
-
 import ctypes
 from contextlib import ExitStack
 from typing import Any

@@ -1,7 +1,5 @@
 """The memory that a fit may take on each device."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

@@ -6,8 +6,6 @@ The step needs only some of the rows. What it leaves of their gradient, and what
 goes into a second step, which is only bounded. A positive `Q` shows too that an optimum exists.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import jax.numpy as jnp

@@ -8,17 +8,15 @@ The divergence is bounded by χ², whose root obeys the triangle inequality. A c
 no probability in `Q`, which takes a step whose χ² is at most twice what it has in `P`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
 from jsoftmax._objective.kernels import sum_classes
-from jsoftmax._objective.objective import Objective
+from jsoftmax._objective.objective import Objective, Point
 from jsoftmax._objective.penalties import Penalty
 from jsoftmax._solver.certificate import rounding
 from jsoftmax._solver.problem import Problem
@@ -37,7 +35,7 @@ class RowTerms(NamedTuple):
     sizes: Float[Array, "K n"]  # w |P − Y| before any cancellation; at least the curvature
 
     @classmethod
-    def of(cls, block: Objective, theta: Array) -> RowTerms:
+    def of(cls, block: Objective, theta: Array) -> Self:
         losses, residual = lax.optimization_barrier(
             block.losses(theta)
         )  # or each use repeats `exp`
@@ -82,19 +80,14 @@ class ErrorBound(NamedTuple):
 
 
 def conjugate_gap(
-    penalty: Penalty,
-    lam: Array,
-    theta: Array,
-    value: Array,
-    V: Array,
-    bound: ErrorBound,
-    among: Array,
+    penalty: Penalty, lam: Array, at: Point, bound: ErrorBound, among: Array
 ) -> Float[Array, ""]:
     """A bound on `g(W) + g*(−V) + ⟨V, W⟩` over the entries `among`; infinite if one is unpenalised.
 
     With a ridge, that is smooth in `V`. Without, `g*` is infinite outside a ball, unless one uses
     that the optimum's penalty is at most `f` (Dünner, Forte, Takáč and Jaggi 2016).
     """
+    theta, value, V, _ = at  # whose gradient is the loss's alone
     theta, V, each = (jnp.where(among, part, 0) for part in (theta, V, bound.each))
     ridge, radius = lam * penalty.l2, lam * penalty.l1
     nonsmooth, left = jnp.zeros_like(value), V + ridge * theta

@@ -1,7 +1,5 @@
 """Moves of the intercepts alone, which make a proof tighter and need no pass over `X`."""
 
-from __future__ import annotations
-
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.sparse.linalg import cg

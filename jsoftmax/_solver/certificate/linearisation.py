@@ -1,8 +1,6 @@
 """A norm is at least its linearisation by any point of the dual ball. This finds a good point."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -25,7 +23,7 @@ class Linearisation(NamedTuple):
     @classmethod
     def of(
         cls, penalty: Penalty, lam: Array, slope: Array, system: System, factor: Array, dust: Array
-    ) -> Linearisation:
+    ) -> Self:
         """A coefficient whose penalty is at most `dust` counts as zero."""
         slots, theta, radius = system.slots, system.theta, lam * penalty.l1
         pinned = slots.scatter(slots.used, len(radius))

@@ -6,10 +6,8 @@ factor accurate. Each class's features are whitened before the Hessian is summed
 one's slot stands for moving them all together, which the loss cannot feel.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -35,7 +33,7 @@ class Slots(NamedTuple):
     curved: Bool[Array, "K m"]  # has a feature of its own
 
     @classmethod
-    def of(cls, urgency: Float[Array, "K d+1"], m: int, absent: Array, leader: Array) -> Slots:
+    def of(cls, urgency: Float[Array, "K d+1"], m: int, absent: Array, leader: Array) -> Self:
         """Each class's m most urgent columns, of those with any urgency."""
         K, width = urgency.shape
         everything = jnp.broadcast_to(jnp.arange(width), urgency.shape)
@@ -92,7 +90,7 @@ class System(NamedTuple):
     hessian: Float[Array, "M M"]  # in the changed variables
 
     @classmethod
-    def of(cls, rows: Rows, theta: Array, absent: Array, slots: Slots, ridge: Array) -> System:
+    def of(cls, rows: Rows, theta: Array, absent: Array, slots: Slots, ridge: Array) -> Self:
         (K, m), total = slots.used.shape, rows.total
         same = jnp.eye(m, dtype=bool)
 

@@ -4,8 +4,6 @@ That step is never taken. Its length is enough to bound what it would do to the 
 pays to bring the intercepts near their best first.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -13,7 +11,7 @@ from jax import Array
 from jaxtyping import Float
 
 from jsoftmax._objective.kernels import matmul, sum_classes
-from jsoftmax._objective.objective import Objective
+from jsoftmax._objective.objective import Objective, Point
 from jsoftmax._solver.certificate import rounding
 from jsoftmax._solver.certificate.duality import ErrorBound, RowTerms, as_gap, conjugate_gap, survey
 from jsoftmax._solver.certificate.intercepts import laplacian
@@ -71,7 +69,7 @@ def plain_bound(problem: Problem, lam: Array, theta: Float[Array, "K d+1"]) -> B
 
     features = (jnp.arange(width) < width - 1) & (design.scale > 0)
     length = step + noise + jnp.sqrt(2 * leak)
-    excess = conjugate_gap(penalty, lam, theta, found.value, found.slope, bound(length), features)
+    excess = conjugate_gap(penalty, lam, Point(theta, *found[:2]), bound(length), features)
     excess += (length + jnp.sqrt(misplaced[0])) ** 2
 
     least = bound(noise)

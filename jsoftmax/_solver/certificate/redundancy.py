@@ -1,7 +1,5 @@
 """Unpenalised columns that others repeat, such as the last of a one-hot set beside an intercept."""
 
-from __future__ import annotations
-
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool

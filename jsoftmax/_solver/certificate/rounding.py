@@ -5,8 +5,6 @@ The model is that of Higham and Mary, "A new approach to probabilistic rounding 
 errs in proportion to √N, and to the sum of the terms' magnitudes.
 """
 
-from __future__ import annotations
-
 import math
 
 import jax.numpy as jnp

@@ -1,7 +1,5 @@
 """Some of the rows, written out a chunk at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 

@@ -4,8 +4,6 @@ Along one, no row's class loses ground to another, and some row's gains. If some
 that is quasi-separation.
 """
 
-from __future__ import annotations
-
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
@@ -13,6 +11,7 @@ from jaxtyping import Bool, Float, Int
 from jsoftmax._objective.objective import Objective
 from jsoftmax._solver.certificate import rounding
 from jsoftmax._solver.certificate.rows import Rows
+from jsoftmax._solver.certificate.slopes import Slopes
 from jsoftmax._solver.problem import Problem
 
 Cause = Int[Array, " 3"]  # a class; a feature; whether that feature is enough. −1 for no cause
@@ -46,24 +45,20 @@ def by_one_feature(rows: Rows, problem: Problem, unpenalised: Bool[Array, " d+1"
 
 
 def along(
-    problem: Problem,
-    theta: Array,
-    direction: Float[Array, "K d+1"],
-    leader: Array,
-    roughly: Array | bool,
+    at: Slopes, direction: Float[Array, "K d+1"], leader: Array, roughly: Array | bool
 ) -> Cause:
     """The class and feature that move most, if this is such a direction to within rounding.
 
     Its smallest entries are taken for noise, and more of them if `roughly`. A class may gain on a
-    row where, from `theta`, it has no chance even after many such steps.
+    row where, from this point, it has no chance even after many such steps.
     """
-    present, unit = ~problem.absent[:, None], rounding.unit(direction.dtype)
+    (problem, lam, theta), unit = at[:3], rounding.unit(direction.dtype)
+    present, direction = ~problem.absent[:, None], direction * problem.unpenalised(lam)
     direction = jnp.where(present, direction - direction[leader], 0)
     design = problem.objective.design
     moves = abs(direction) * jnp.sqrt(problem.mean_square)
-    direction = jnp.where(
-        moves > jnp.where(roughly, unit**_ROUGH_NOISE, unit**_NOISE) * moves.max(), direction, 0
-    )
+    noise = jnp.where(roughly, unit**_ROUGH_NOISE, unit**_NOISE) * moves.max()
+    direction = jnp.where(moves > noise, direction, 0)
     original, zero = design.to_original(direction), jnp.zeros_like(design.shift)
     largest = abs(original).max(axis=0, keepdims=True)
 

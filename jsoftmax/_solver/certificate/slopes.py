@@ -1,8 +1,6 @@
 """The gradient of the loss, with a bound on the rounding of each entry."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -33,7 +31,7 @@ class Slopes(NamedTuple):
     curvature: Float[Array, " n"]  # of each row, with more say for the small classes
 
     @classmethod
-    def at(cls, problem: Problem, lam: Array, theta: Array) -> Slopes:
+    def at(cls, problem: Problem, lam: Array, theta: Array) -> Self:
         design, (K, width) = problem.objective.design, theta.shape
         original = design.to_original(theta)
         constant = matmul(abs(original), jnp.append(abs(design.shift), 1))[:, None] + 1
@@ -83,7 +81,7 @@ class Slopes(NamedTuple):
         jointly = jnp.sqrt((self.error**2 * softness).sum())
         jointly += length * jnp.sqrt(2 * (self.squares * softness).sum(axis=1).max())
         bound = ErrorBound(self.error + length * jnp.sqrt(self.squares), jointly)
-        return conjugate_gap(penalty, lam, theta, self.value, self.slope, bound, free)
+        return conjugate_gap(penalty, lam, Point(theta, self.value, self.slope), bound, free)
 
 
 def objective_range(problem: Problem, lam: Array, theta: Array) -> Float[Array, " 2"]:

@@ -6,8 +6,6 @@ fixes the flow through each edge. So the dual point needs one Gram matrix at a t
 each row moves `pₖ pₗ ⟨x, u⟩` of probability. As in the plain proof, that step is only bounded.
 """
 
-from __future__ import annotations
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax

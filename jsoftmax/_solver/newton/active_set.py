@@ -1,7 +1,5 @@
 """A Newton step that stops each coefficient at zero, as an L1 or group penalty needs."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import jax.numpy as jnp

@@ -1,7 +1,5 @@
 """The Newton step, from the system that the corrected proof has factored."""
 
-from __future__ import annotations
-
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float

@@ -4,8 +4,6 @@ Each turn takes a step and then tries the corrected proof, whose exact Hessian g
 The first tries it on a sample of the rows, which is enough for a fit that is only hard to prove.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -27,7 +25,7 @@ from jsoftmax._solver.newton.direction import newton_direction
 from jsoftmax._solver.planning.newton_plan import NewtonPlan
 from jsoftmax._solver.problem import Coordinates, Problem
 from jsoftmax._solver.sampling import Sample
-from jsoftmax._solver.state import DESCENDING, MOST_STEPS, Limits
+from jsoftmax._solver.state import MOST_STEPS, Limits, Phase
 from jsoftmax._solver.steps.line_search import Oracle, armijo_search, wolfe_search
 from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
 
@@ -68,7 +66,7 @@ def start(problem: Problem, lam: Array, init: Array) -> Newton:
         lam=lam,
         point=Point(theta, jnp.full_like(lam, jnp.inf), jnp.zeros_like(theta)),
         direction=jnp.zeros_like(theta),
-        status=jnp.int32(DESCENDING),
+        status=jnp.int32(Phase.DESCENDING),
         gap=jnp.full_like(lam, jnp.inf),
         cause=jnp.full(3, separation.NO_CAUSE, jnp.int32),
         values=jnp.zeros(MOST_STEPS, lam.dtype),
@@ -109,11 +107,10 @@ def _examine(plan: NewtonPlan, problem: Problem, state: Newton) -> Newton:
     """Look for plain separation, and for columns that repeat others."""
     objective, unpenalised = problem.objective, problem.unpenalised(state.lam)
     rows = Rows(objective, objective.weights > 0, plan.chunk)
-    theta = state.point.theta
+    at = Slopes.at(problem, state.lam, state.point.theta)
     alone = separation.by_one_feature(rows, problem, unpenalised)
-    together = separation.along(problem, theta, theta * unpenalised, problem.shares.argmax(), False)
+    together = separation.along(at, at.theta, problem.shares.argmax(), False)
     cause = jnp.where(alone[0] >= 0, alone, together)
-    at = Slopes.at(problem, state.lam, theta)
     none = jnp.zeros_like(unpenalised)
     repeats = when(cause[0] < 0, lambda: redundant(rows, unpenalised, plan.columns), none)
     return state._replace(
@@ -134,7 +131,7 @@ def _try_tree(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton)
         Status.CONVERGED: exists & (gap <= limits.tol),
         Status.PRECISION: sample >= len(problem.leverage),
     }
-    status = first_status(verdicts, DESCENDING)
+    status = first_status(verdicts, Phase.DESCENDING)
     return state._replace(point=at.point, status=status, gap=gap, turns=state.turns + 1)
 
 
@@ -148,14 +145,13 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
     least = odd * jnp.minimum((_NOISE_MARGIN * state.noise) ** 2, _SLIGHT * slopes.curvature.mean())
     rows = _curved_rows(plan, slopes, state.turns, least)
     found = corrected_bound(slopes, rows, plan.columns, state.needed, limits.target, state.reach)
-    unpenalised = problem.unpenalised(lam)
-    reached = (found.gap <= limits.target) & (found.exists | ~unpenalised[:-1].any())
+    reached = (found.gap <= limits.target) & (found.exists | ~problem.unpenalised(lam)[:-1].any())
     going = rows.careful & ~reached
 
     direction = when(plan.steps and going, lambda: newton_direction(slopes, found, ~odd), 0 * theta)
     cause = state.cause
     if plan.unpenalised:
-        cause = separation.along(problem, theta, direction * unpenalised, slopes.mass.argmax(), odd)
+        cause = separation.along(slopes, direction, slopes.mass.argmax(), odd)
     n_iter = state.n_iter + moving
     stalled = (moving & (length == 0)) | ~direction.any()
     stalled |= ~(found.length > found.noise / _LOST_IN_NOISE)
@@ -175,7 +171,7 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
     return state._replace(
         point=slopes.point,
         direction=direction,
-        status=first_status(verdicts, DESCENDING),
+        status=first_status(verdicts, Phase.DESCENDING),
         gap=found.gap,
         cause=cause,
         values=state.values.at[(n_iter - 1) % MOST_STEPS].set(slopes.value),

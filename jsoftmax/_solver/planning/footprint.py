@@ -1,7 +1,5 @@
 """How much memory a plan takes on each device, and the best plan that fits."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 

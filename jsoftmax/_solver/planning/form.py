@@ -1,7 +1,5 @@
 """Which preconditioner suits a shape, how large it is, and what it costs."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from jsoftmax._solver.planning import rates

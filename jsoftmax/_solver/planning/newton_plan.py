@@ -1,7 +1,5 @@
 """How much of the Hessian Newton's method and its proofs take on."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import NamedTuple

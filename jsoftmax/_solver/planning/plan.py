@@ -1,7 +1,5 @@
 """The static choices behind the main loop."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """All that a plan depends on: the sizes of a problem, and the kind of device."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 import jax

@@ -1,7 +1,5 @@
 """What the solver asks of a preconditioner."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 

@@ -1,7 +1,5 @@
 """Block Jacobi: a block `Xᵀ diag(w pₖ (1 − pₖ)) X` for each class, from its own sample of rows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax.numpy as jnp

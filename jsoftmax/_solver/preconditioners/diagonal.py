@@ -1,7 +1,5 @@
 """Jacobi, about each class's centre: for easy fits, wide sparse data, and uneven penalties."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax.numpy as jnp

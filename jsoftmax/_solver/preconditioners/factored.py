@@ -1,7 +1,5 @@
 """A factor from Cholesky factors."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import jax.numpy as jnp

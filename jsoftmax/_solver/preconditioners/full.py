@@ -1,7 +1,5 @@
 """The whole Hessian, which makes the steps nearly Newton's: for few parameters."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax.numpy as jnp

@@ -1,8 +1,6 @@
 """An estimate of the loss's Hessian to multiply by, for proximal steps."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -21,14 +19,14 @@ class Hessian(NamedTuple):
     centres: Float[Array, "K d+1"] | None = None  # each class's, times the root of its mass
 
     @classmethod
-    def blank(cls, n_classes: int, width: int, dtype: jnp.dtype, groups: int) -> Hessian:
+    def blank(cls, n_classes: int, width: int, dtype: jnp.dtype, groups: int) -> Self:
         zeros = jnp.zeros((n_classes, width), dtype)
         if not groups:
             return cls(zeros, zeros, centres=zeros)
         return cls(zeros, zeros, jnp.zeros((groups, *[zeros.size // groups] * 2), dtype))
 
     @classmethod
-    def of(cls, problem: Problem, diagonal: Array, **parts: Array) -> Hessian:
+    def of(cls, problem: Problem, diagonal: Array, **parts: Array) -> Self:
         diagonal = diagonal.reshape(len(problem.shares), -1) + DAMPING * problem.mean_square
         diagonal += jnp.finfo(diagonal.dtype).tiny ** 0.5
         return cls(diagonal, diagonal / sum_classes(diagonal), **parts)

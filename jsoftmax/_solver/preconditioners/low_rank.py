@@ -4,9 +4,7 @@ The rows on which a class is in bound lie together, far from the origin. Along t
 curvature stands far above what a diagonal, or a matrix that all classes share, can describe.
 """
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -23,7 +21,7 @@ class Centres(NamedTuple):
     sums: Float[Array, "K d+1"]
 
     @classmethod
-    def of(cls, block: Design, curvature: Float[Array, "K n"]) -> Centres:
+    def of(cls, block: Design, curvature: Float[Array, "K n"]) -> Self:
         return cls(sum_rows(curvature)[:, None], block.rmatmul(curvature))
 
     @property
@@ -46,14 +44,12 @@ class DiagonalPlusLowRank(NamedTuple):
     b: Float[Array, "K d+1"]
 
     @classmethod
-    def blank(cls, n_classes: int, width: int, rank: int, dtype: jnp.dtype) -> DiagonalPlusLowRank:
+    def blank(cls, n_classes: int, width: int, rank: int, dtype: jnp.dtype) -> Self:
         shapes = (width, rank), (n_classes, rank), *[(n_classes, width)] * 3
         return cls(*(jnp.zeros(shape, dtype) for shape in shapes))
 
     @classmethod
-    def of(
-        cls, basis: Array, along: Array, across: Array, centres: Centres, ones: Array
-    ) -> DiagonalPlusLowRank:
+    def of(cls, basis: Array, along: Array, across: Array, centres: Centres, ones: Array) -> Self:
         """An intercept, if the column of `ones` is on, takes up the centre. Without one, steps
         along the centre are shortened."""
         b = cls(basis, along, across, across, across)._scaled(centres.means) * centres.mass**0.5

@@ -1,7 +1,5 @@
 """One Kronecker factor that all classes share: for many classes or features."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax.numpy as jnp

@@ -1,8 +1,6 @@
 """Weighted samples of rows that stand in for all, where an array of n·K numbers is too large."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -24,7 +22,7 @@ class Residuals(NamedTuple):
     residual: Float[Array, "K n"]
 
     @classmethod
-    def at(cls, problem: Problem, theta: Array) -> Residuals:
+    def at(cls, problem: Problem, theta: Array) -> Self:
         return cls(problem, problem.objective.each_row(lambda block: block.losses(theta)[1]))
 
     @property

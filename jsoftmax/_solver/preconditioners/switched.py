@@ -3,8 +3,6 @@
 Both are in one compiled program, so neither λ nor a change of mind compiles anything.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 

@@ -3,8 +3,6 @@
 This is the only file that imports jaxopt.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Line searches. A trial is one pass over `X`, so they make the most of the first."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import jax.numpy as jnp

@@ -4,8 +4,6 @@ The loss is replaced by a quadratic model, the estimated Hessian with a BFGS upd
 since. The model plus the true penalty is minimised without touching `X`, and lands on zeros.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import jax

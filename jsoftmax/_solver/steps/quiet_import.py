@@ -1,7 +1,5 @@
 """Importing a package without its warning, and without a filter, which all threads would share."""
 
-from __future__ import annotations
-
 import builtins
 import importlib
 import importlib.util
