@@ -119,9 +119,8 @@ def _minimise(
                 store.write("fit", Record([continued(now.models()[0], history)], False))
 
         fitter = make_fitter(on_device, on_device.rows.weights())
-        (model,) = fitter.fit(
-            on_device.lams, start, report, max(1, settings.max_iter - len(history))
-        )
+        left = max(1, settings.max_iter - len(history))
+        (model,) = fitter.fit(on_device.lams, start, report, left)
     model = continued(model, history)
     if store:
         store.write("fit", Record([model], True))

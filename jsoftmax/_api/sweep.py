@@ -174,6 +174,5 @@ def _warn_of_edge(result: SweepResult) -> None:
     for edge, word in (result.lams.min(), "smaller"), (result.lams.max(), "larger"):
         if (tied == edge).all() and edge > 0 and np.ptp(result.lams):
             advice = f"add {word} values, or leave the grid out"
-            warnings.warn(
-                f"the best lam, {edge:.3g}, is at the edge of the grid; {advice}", stacklevel=4
-            )
+            problem = f"the best lam, {edge:.3g}, is at the edge of the grid"
+            warnings.warn(f"{problem}; {advice}", stacklevel=4)

@@ -15,14 +15,8 @@ from jsoftmax._validation.arrays import as_count, as_weights
 from jsoftmax._validation.labels import as_targets, require_a_match, warn_of_unseen
 
 _CALIBRATION_BINS = 15
-_SCORES = (
-    "accuracy",
-    "balanced_accuracy",
-    "top_k_accuracy",
-    "macro_f1",
-    "log_loss",
-    "calibration_error",
-)
+_ACCURACIES = "accuracy", "balanced_accuracy", "top_k_accuracy"
+_SCORES = *_ACCURACIES, "macro_f1", "log_loss", "calibration_error"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,9 +47,8 @@ class Evaluation:
         if self.k != other.k or not np.array_equal(self.classes, other.classes):
             raise ValueError("only evaluations of the same classes and k add up")
         added = "n_rows", "confusion", "unseen", "calibration", "sums"
-        return Evaluation(
-            self.classes, self.k, *(getattr(self, f) + getattr(other, f) for f in added)
-        )
+        sums = (getattr(self, name) + getattr(other, name) for name in added)
+        return Evaluation(self.classes, self.k, *sums)
 
     @property
     def accuracy(self) -> float:
@@ -90,12 +83,8 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """The scores and the table per class as plain values, with None where undefined."""
         labels, counts = self._by_class()
-        columns = {
-            "support": counts.actual,
-            "precision": counts.precision,
-            "recall": counts.recall,
-            "f1": counts.f1,
-        }
+        rates = {name: getattr(counts, name) for name in ("precision", "recall", "f1")}
+        columns = {"support": counts.actual, **rates}
         per_class = [
             {"label": label}
             | {name: None if np.isnan(v[i]) else float(v[i]) for name, v in columns.items()}
@@ -106,10 +95,8 @@ class Evaluation:
 
     def __repr__(self) -> str:
         names = (name.replace("_k_", f"-{self.k} ").replace("_", " ") for name in _SCORES)
-        lines = [
-            f"{title:<18} {getattr(self, name):.4f}"
-            for title, name in zip(names, _SCORES, strict=True)
-        ]
+        values = (getattr(self, name) for name in _SCORES)
+        lines = [f"{title:<18} {value:.4f}" for title, value in zip(names, values, strict=True)]
         rows = self.to_dict()["per_class"]
         cells = [
             [str(label), f"{support:.10g}", *("-" if v is None else f"{v:.4f}" for v in scores)]

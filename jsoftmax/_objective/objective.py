@@ -70,9 +70,8 @@ class Objective(NamedTuple):
 
     def take(self, index: Int[Array, " m"], factors: Array) -> Objective:
         """The rows at an ascending `index`, written out, with their weights times `factors`."""
-        y, weights, offset = jax.tree.map(
-            lambda rows: rows[..., index], (self.y, self.weights, self.offset)
-        )
+        per_row = self.y, self.weights, self.offset
+        y, weights, offset = jax.tree.map(lambda rows: rows[..., index], per_row)
         design = self.design._replace(X=Dense(self.design.X.take(index)))
         return Objective(design, y, weights * factors, self.penalty, offset)
 

@@ -109,9 +109,8 @@ class DeviceData:
         tables = (data.soft is not None) + (data.offset is not None)
         taken = self._models + 3 * tables * shape.n * shape.n_classes * itemsize
         if self._sparse:
-            return MemoryBudget(
-                shape, itemsize, self._bytes, taken + 2 * Sparse.nbytes(self._runs, itemsize)
-            )
+            taken += 2 * Sparse.nbytes(self._runs, itemsize)
+            return MemoryBudget(shape, itemsize, self._bytes, taken)
         stored, on_host = self._stored_type(dtype), not isinstance(data.X, jax.Array)
         size, usable = shape.n * shape.d * stored.itemsize, all(self._usable(stored))
         copied = 0 if usable and (shape.processor == "cpu" or not on_host) else size

@@ -31,9 +31,8 @@ def needs_float64(data: TrainingSet, elements: int, settings: Settings, lams: np
     if small and (settings.l1_ratio == 1 or not (lams.all() and data.penalty_factor.all())):
         return True
     if is_sparse(X):  # its columns far from zero are stored as differences, and so are safe
-        return bool(
-            data.processes.max((abs(np.log10(abs(X.data[X.data != 0]))) > _X_DECADES).any())
-        )
+        decades = abs(np.log10(abs(X.data[X.data != 0])))
+        return bool(data.processes.max((decades > _X_DECADES).any()))
     rows = data.sample(np.arange(0, len(X), -(-len(X) // _PROBED_ROWS)))
     low, high = -data.processes.max(-rows.min(axis=0)), data.processes.max(rows.max(axis=0))
     size = np.maximum(-low, high)

@@ -86,8 +86,7 @@ def row_facts(plan: Plan, problem: Problem, metric: Metric, theta: Array, absent
         logits = jnp.where(absent[:, None], -jnp.inf, block.logits(theta)).astype(jnp.float64)
         soft = block.y if block.y.ndim == 2 else None
         codes = block.y if soft is None else soft.argmax(axis=0)
-        return metric.facts(
-            codes, soft, logits if metric.by_class else jax.nn.softmax(logits, axis=0)
-        )
+        values = logits if metric.by_class else jax.nn.softmax(logits, axis=0)
+        return metric.facts(codes, soft, values)
 
     return problem.objective.each_row(of_block)

@@ -77,9 +77,8 @@ class Runner:
 
     def _call(self, program: Callable[..., Any], *values: Any, held: tuple[Any, ...] = ()) -> Any:
         """Run a program on the problem, on what the devices hold, and on values of the host."""
-        return program(
-            self._devices, self._plan, self._problem, *held, *self._devices.share(values)
-        )
+        shared = self._devices.share(values)
+        return program(self._devices, self._plan, self._problem, *held, *shared)
 
     def _cold(self, lanes: int) -> np.ndarray:
         shape = self._data.shape
@@ -135,9 +134,7 @@ class Runner:
             if found.status == Status.SEPARABLE:
                 reason = reasons.separation(found, *devices.fetch(state.cause))
             elif plan.tree and not found.converged:
-                reason = reasons.unproven(
-                    plan, int((self._rows.penalty_factor * model.lam == 0).sum())
-                )
+                reason = reasons.unproven(plan, self._rows.penalty_factor * model.lam == 0)
             found = replace(found, gap=float(devices.fetch(state.gap)), reason=reason)
             yield model if found.status == Status.INVALID else found
             if devices.fetch(state.turns) >= turns:
@@ -148,10 +145,8 @@ class Runner:
         values, seen, going = [list(past) for past in pasts], np.zeros(len(lams), int), True
         while going:
             state, theta = advance(state)
-            n_iter, rings = (
-                self._read(state.n_iter),
-                self._read(state.values).reshape(len(lams), -1),
-            )
+            n_iter = self._read(state.n_iter)
+            rings = self._read(state.values).reshape(len(lams), -1)
             for history, ring, old, new in zip(values, rings, seen, n_iter, strict=True):
                 history += ring.take(range(old, new), mode="wrap").tolist()
             seen, going = n_iter, self._is_going(state)

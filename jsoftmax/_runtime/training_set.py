@@ -63,14 +63,8 @@ class TrainingSet:
                 labels = _labels.as_labels(y, n)
             else:
                 raise ValueError("classes names the columns of probabilities, but y holds labels")
-        processes.agree(
-            features=d,
-            dtype=X.dtype,
-            sparse=arrays.is_sparse(X),
-            columns=names,
-            classes=classes,
-            offset=offset is not None,
-        )
+        processes.agree(features=d, dtype=X.dtype, sparse=arrays.is_sparse(X), columns=names)
+        processes.agree(classes=classes, offset=offset is not None)
         n_rows = int(processes.sum(n))
         if soft is None:
             classes = processes.union(labels if weights.all() else labels[weights > 0])
@@ -118,9 +112,8 @@ class TrainingSet:
         """The rows' weights in the objective, summing to one, with each taken `copies` times."""
         weights = self.sample_weight / self.processes.max(self.sample_weight.max()) * copies
         if self.class_weight is not None:
-            factors = _labels.class_factors(
-                self.class_weight, self.classes, self.class_totals(weights)
-            )
+            totals = self.class_totals(weights)
+            factors = _labels.class_factors(self.class_weight, self.classes, totals)
             weights *= factors[self.codes] if self.soft is None else self.soft @ factors
         if not (total := self.processes.sum(weights.sum())):
             raise ValueError("no training row has any weight left after class_weight")

@@ -58,9 +58,8 @@ class Checkpoint:
         for i in range(self._processes.max(len(paths))):
             with self._processes.together():
                 content = paths[i].read_bytes() if paths else b""
-            self.records.append(
-                self._read(self._processes.gather(np.frombuffer(content, np.uint8))[0])
-            )
+            shared = self._processes.gather(np.frombuffer(content, np.uint8))[0]
+            self.records.append(self._read(shared))
 
     def write(self, name: str, record: Record) -> None:
         """Add a record, or replace the one of this name."""

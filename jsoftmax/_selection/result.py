@@ -67,11 +67,8 @@ class SweepResult:
         if not self.models:
             pairs = zip(self.lams.tolist(), self.statuses, strict=True)
             return [{"lam": lam, "status": str(status)} for lam, status in pairs]
-        scores = {
-            "score": self.scores,
-            "standard_error": self.score_errors,
-            "train_score": self.train_scores,
-        }
+        names = "score", "standard_error", "train_score"
+        scores = dict(zip(names, (self.scores, self.score_errors, self.train_scores), strict=True))
         best = self.best_index
         return [
             {

@@ -33,12 +33,8 @@ def whiten(matrix: Float[Array, "m m"]) -> tuple[Float[Array, "m m"], Float[Arra
         return factor, shares.sum() + _TWIN_WEIGHT * shares.max(), jitter
 
     nan, eps = jnp.array([jnp.nan, jnp.finfo(matrix.dtype).eps], matrix.dtype)
-    factor, lost, _ = lax.while_loop(
-        lambda carry: ~jnp.isfinite(carry[1]) & (carry[2] < 1),
-        attempt,
-        (jnp.zeros_like(matrix), nan, eps / 2),
-    )
-    return factor, lost
+    first = jnp.zeros_like(matrix), nan, eps / 2
+    return lax.while_loop(lambda now: ~jnp.isfinite(now[1]) & (now[2] < 1), attempt, first)[:2]
 
 
 def _inverse_cholesky(matrix: Array) -> Array:

@@ -20,9 +20,7 @@ from jsoftmax._solver.problem import Terms
 from jsoftmax._solver.rebuilding import Built
 
 _MOST_ITERATIONS = 2000
-_ACCURACY = (
-    0.6  # the power of the precision to solve to: a little beyond the optimum's own accuracy
-)
+_ACCURACY = 0.6  # the power of the precision to solve to: a little beyond the optimum's own
 _AS_IF_REBUILT = 4  # times, for a sample of twice the usual size
 
 
@@ -53,9 +51,8 @@ def optimum_tangent(
         variance = design._replace(X=X).moments(terms.weights)[1] * design.scale[:-1] ** 2
         factors = terms.factors * jnp.where(terms.standardize & (variance > 0), variance, 1)
         moved_penalty = replace(penalty, l2=jnp.pad(factors, (0, 1)))
-        objective = Objective(
-            design._replace(X=X), terms.y, terms.weights, moved_penalty, terms.offset
-        )
+        rows = design._replace(X=X)
+        objective = Objective(rows, terms.y, terms.weights, moved_penalty, terms.offset)
         return objective.evaluate(theta, lam, keep=True)
 
     moving = {name: inputs[name] for name in tangents}

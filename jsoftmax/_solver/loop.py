@@ -67,9 +67,8 @@ def advance(
         return new if lanes == 1 else select(state.status == Phase.DESCENDING, new, state)
 
     def check(built: Built, state: State) -> State:
-        return select(
-            state.status < 0, convergence.check(plan, problem, limits, built, state), state
-        )
+        new = convergence.check(plan, problem, limits, built, state)
+        return select(state.status < 0, new, state)
 
     def cycle(carry: Carry) -> Carry:
         state, built, left = carry

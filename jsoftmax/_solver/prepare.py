@@ -52,9 +52,8 @@ def prepare(plan: Plan, X: Matrix, terms: Terms) -> Problem:
 
     def measure(block: Objective) -> tuple[Array, Array]:
         shares = matmul(block.targets(plan.n_classes), block.weights)
-        return shares, block.design.X.square_matmul(
-            jnp.stack([squares * inverse_factors, rarity]), mean
-        )
+        metrics = jnp.stack([squares * inverse_factors, rarity])
+        return shares, block.design.X.square_matmul(metrics, mean)
 
     shares, norms = objective.reduce_blocks(measure, squares=True)
     norms = jnp.where(weights > 0, norms, 0)

@@ -70,21 +70,10 @@ def solve(
     if n_classes < 2:
         raise ValueError(f"n_classes must be at least 2, not {n_classes}")
     penalty, (n, d) = PENALTIES[penalty_kind(l1_ratio, group)], np.shape(X)
-    shape = Shape(
-        n, d, n_classes, None, penalty, penalty_factor is None, processor(default_device())
-    )
-    data = (
-        X,
-        y,
-        lam,
-        fit_intercept,
-        sample_weight,
-        offset,
-        l1_ratio,
-        penalty_factor,
-        standardize,
-        tol,
-    )
+    even, device = penalty_factor is None, processor(default_device())
+    shape = Shape(n, d, n_classes, None, penalty, even, device)
+    terms = fit_intercept, sample_weight, offset, l1_ratio, penalty_factor, standardize
+    data = X, y, lam, *terms, tol
     unpenalised = _count_unpenalised(d, lam, penalty_factor)
     if _is_traced((data, init, max_iter, _nothing())):
         return _nested(shape, Stages(True, "steps", unpenalised), *data, init, max_iter)
@@ -144,9 +133,8 @@ def _solve(shape: Shape, stages: Stages, *arguments: Any) -> Solution:
     lam = jnp.where((lam < 0) | (factors < 0).any(), jnp.nan, lam)
     limits = Limits(jnp.asarray(tol, X.dtype), jnp.asarray(most, jnp.int32))
     theta, value, status, n_iter, gap = _optimum(shape, stages, Inputs(X, lam, terms, limits), init)
-    return Solution(
-        functions.unstack(theta), value, status == int(Status.CONVERGED), status, n_iter, gap
-    )
+    converged = status == int(Status.CONVERGED)
+    return Solution(functions.unstack(theta), value, converged, status, n_iter, gap)
 
 
 _nested = jax.jit(_solve, static_argnums=(0, 1))
@@ -183,9 +171,8 @@ def _optimum_jvp(shape: Shape, stages: Stages, primals: Any, tangents: Any) -> A
     if not shape.penalty.smooth:
         raise ValueError("solve has a derivative only with l1_ratio=0")
     result = _optimum(shape, stages, *primals)
-    inputs, moved = (
-        {"X": X, "lam": lam, **terms._asdict()} for (X, lam, terms, _), _ in (primals, tangents)
-    )
+    both = primals[0], tangents[0]
+    inputs, moved = ({"X": X, "lam": lam, **terms._asdict()} for X, lam, terms, _ in both)
     moved = {name: t for name, t in moved.items() if not isinstance(t, SymbolicZero | None)}
     inputs = {name: inputs[name] for name in ("X", "lam", *moved)}
     dots = [zero_from_primal(part, symbolic_zeros=True) for part in result]

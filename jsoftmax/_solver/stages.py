@@ -75,9 +75,8 @@ def _by_main_loop(shape: Shape, inputs: Inputs, init: Array | None) -> Found:
     early = (end.status == int(Status.MAX_ITER)) & (end.n_iter < limits.max_iter)
     theta = problem.coordinates.to_original(end.point.theta)
     theta = jnp.where(end.status == int(Status.INVALID), jnp.nan, theta)
-    return Found(
-        theta, end.point.value, jnp.where(early, _UNPROVEN, end.status), end.n_iter, end.gap
-    )
+    status = jnp.where(early, _UNPROVEN, end.status)
+    return Found(theta, end.point.value, status, end.n_iter, end.gap)
 
 
 def _finish(shape: Shape, stages: Stages, inputs: Inputs, found: Found) -> Found:
@@ -117,8 +116,7 @@ def _by_newton(shape: Shape, plan: NewtonPlan, dtype: Any, inputs: Inputs, found
         gap = (1 + float(bits.eps)) * (value - least) / jnp.maximum(least, OBJECTIVE_FLOOR)
     proven = (gap <= limits.tol) & (limits.tol >= limits.target)
     ended = (end.status > int(Status.CONVERGED)) & (end.status != int(Status.INVALID))
-    status = jnp.where(
-        ended | ((end.status == int(Status.CONVERGED)) & proven), end.status, _UNPROVEN
-    )
+    ended |= (end.status == int(Status.CONVERGED)) & proven
+    status = jnp.where(ended, end.status, _UNPROVEN)
     best, value, gap = (part.astype(X.dtype) for part in (best, value, gap))
     return Found(best, value, status, found.n_iter + end.n_iter, gap)

@@ -153,9 +153,8 @@ class Targets(NamedTuple):
     soft: np.ndarray | None
 
     def take(self, rows: np.ndarray | slice) -> Targets:
-        return Targets(
-            self.labels[rows], self.codes[rows], None if self.soft is None else self.soft[rows]
-        )
+        soft = None if self.soft is None else self.soft[rows]
+        return Targets(self.labels[rows], self.codes[rows], soft)
 
 
 def as_targets(y: Any, n_rows: int, classes: np.ndarray, name: str = "y") -> Targets:

@@ -26,9 +26,8 @@ def take_dataset(
     reading = {name: options.pop(name) for name in names if name in options}
     if source is None:
         command = click.get_current_context().command_path
-        click.echo(
-            f"Using a small sample of MNIST. For the full set, run: {command} mnist", err=True
-        )
+        advice = f"For the full set, run: {command} mnist"
+        click.echo(f"Using a small sample of MNIST. {advice}", err=True)
         source = js.SAMPLE
     _outputs.check(
         outputs,

@@ -16,9 +16,8 @@ import jsoftmax as js
 @contextmanager
 def joined(options: dict[str, Any]) -> Iterator[js.io.ProcessGroup]:
     """Remove the options that describe the job, and join it."""
-    place = address, count, number = [
-        options.pop(name) for name in ("coordinator", "processes", "process_id")
-    ]
+    names = "coordinator", "processes", "process_id"
+    place = address, count, number = [options.pop(name) for name in names]
     if 0 < place.count(None) < 3 or (options["split_rows"] and address is None):
         raise click.UsageError("several hosts need --coordinator, --processes and --process-id")
     host, _, port = (address or "").rpartition(":")

@@ -77,9 +77,8 @@ class Schema:
         if "svmlight" in fields:
             return schema
         # Where a model file does not say, a bare matrix that came from a file may be svmlight.
-        return replace(
-            schema, svmlight=schema.pixel_scale == 1 and not (names or schema.image_shape)
-        )
+        bare = schema.pixel_scale == 1 and not (names or schema.image_shape)
+        return replace(schema, svmlight=bare)
 
 
 def _convert_sequences(value: Any, kind: type) -> Any:

@@ -7,12 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TIMEOUT_SECONDS = 15.0
-FILES = (
-    "train-images-idx3-ubyte.gz",
-    "train-labels-idx1-ubyte.gz",
-    "t10k-images-idx3-ubyte.gz",
-    "t10k-labels-idx1-ubyte.gz",
-)
+_KINDS = "images-idx3", "labels-idx1"
+FILES = tuple(f"{split}-{kind}-ubyte.gz" for split in ("train", "t10k") for kind in _KINDS)
 
 
 @dataclass(frozen=True)
@@ -92,13 +88,8 @@ def _fetch_file(target: Path, sha256: str, mirrors: list[str]) -> None:
     failures = []
     for mirror in tuple(mirrors):
         try:
-            pooch.retrieve(
-                mirror + target.name,
-                f"sha256:{sha256}",
-                fname=target.name,
-                path=target.parent,
-                downloader=downloader,
-            )
+            url, name = mirror + target.name, target.name
+            pooch.retrieve(url, f"sha256:{sha256}", name, target.parent, downloader=downloader)
             return
         except requests.HTTPError as error:
             reason = str(error).partition(" for url")[0]

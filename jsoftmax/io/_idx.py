@@ -18,14 +18,8 @@ from jsoftmax.io._files import first_bytes, open_unpacked
 
 MAX_BYTES = 2**35
 _CHUNK_BYTES = 2**20
-_DTYPES: dict[int, np.dtype] = {
-    0x08: np.dtype("u1"),
-    0x09: np.dtype("i1"),
-    0x0B: np.dtype(">i2"),
-    0x0C: np.dtype(">i4"),
-    0x0D: np.dtype(">f4"),
-    0x0E: np.dtype(">f8"),
-}
+_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_DTYPES: dict[int, np.dtype] = {code: np.dtype(name) for code, name in _TYPES.items()}
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 

@@ -21,14 +21,8 @@ _QMNIST_COLUMNS = 8
 def label_candidates(path: Path) -> list[Path]:
     """The files beside `path` that are named as its labels, as `y_val.npy` is for `X_val.npy`."""
     rest = _words(path.stem) - _FEATURE_WORDS
-    return sorted(
-        file
-        for file in path.parent.iterdir()
-        if file != path
-        and not file.name.startswith(".")
-        and has_labels_name(file)
-        and _words(file.stem) - _LABEL_WORDS == rest
-    )
+    files = (f for f in path.parent.iterdir() if f != path and not f.name.startswith("."))
+    return sorted(f for f in files if has_labels_name(f) and _words(f.stem) - _LABEL_WORDS == rest)
 
 
 def sibling_labels(path: Path) -> Path:

@@ -32,11 +32,8 @@ class ParquetTable(Table):
             raise self.no_rows()
         self._types = [column[1] for column in described]
         self._first = first[0]
-        self.widths = {
-            column: len(self._first[column] or ())
-            for column, kind in enumerate(self._types)
-            if re.fullmatch(_VECTOR, kind)
-        }
+        vectors = (column for column, kind in enumerate(self._types) if re.fullmatch(_VECTOR, kind))
+        self.widths = {column: len(self._first[column] or ()) for column in vectors}
 
     def chunks(
         self, numbers: Sequence[int], texts: Sequence[int], rows: int | None
@@ -51,11 +48,8 @@ class ParquetTable(Table):
                     self._matrix(column, values, start)
                     for column, values in zip(numbers, columns, strict=False)
                 ]
-                yield Chunk(
-                    np.concatenate([part.T for part in parts] or [np.empty((0, n))]).T,
-                    [list(values) for values in columns[len(numbers) :]],
-                    start,
-                )
+                matrix = np.concatenate([part.T for part in parts] or [np.empty((0, n))]).T
+                yield Chunk(matrix, [list(values) for values in columns[len(numbers) :]], start)
                 start += n
 
     def _batches(self, connection: Any, select: str, rows: int) -> Iterator[list[np.ndarray]]:

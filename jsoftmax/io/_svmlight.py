@@ -115,11 +115,8 @@ def _width(path: Path, found: int, schema: Schema | None) -> int:
             raise ValueError(f"{path}: no line has an index:value pair")
         return found
     if found > schema.n_features and (schema.columns or schema.image_shape):
-        warnings.warn(
-            f"{path}: indices past the {schema.n_features} features are dropped; "
-            "check first_index= (--first-index)",
-            stacklevel=2,
-        )
+        problem = f"{path}: indices past the {schema.n_features} features are dropped"
+        warnings.warn(f"{problem}; check first_index= (--first-index)", stacklevel=2)
     return schema.n_features
 
 

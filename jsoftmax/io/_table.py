@@ -50,7 +50,7 @@ def table_labels(table: Table) -> np.ndarray:
 def _checked_chunks(
     table: Table, numbers: list[int], texts: list[int], rows: int | None
 ) -> Iterator[Chunk]:
-    """Chunks with _labels.tidy text and no missing value."""
+    """Chunks with tidy text and no missing value."""
     ends = list(accumulate(table.widths.get(column, 1) for column in numbers))
     for chunk in table.chunks(numbers, texts, rows):
         if not (finite := np.isfinite(chunk.numbers)).all():

@@ -119,9 +119,8 @@ class SoftmaxClassifierCV(Estimator):
     def get_metadata_routing(self) -> MetadataRouter:
         """What this estimator, its splitter and its scorer request."""
         router = MetadataRouter(owner=self).add_self_request(self)
-        router.add(
-            splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
-        )
+        splits = MethodMapping().add(caller="fit", callee="split")
+        router.add(splitter=self.cv, method_mapping=splits)
         if self._scorer_requests():
             calls = MethodMapping().add(caller="fit", callee="score")
             calls.add(caller="score", callee="score")

@@ -70,9 +70,8 @@ class Design(NamedTuple):
         size = min(n, self.layout.block or n)
 
         def on_block(start: Array, new: Array) -> tuple[Any, Any]:
-            cut = jax.tree.map(
-                lambda rows: lax.dynamic_slice_in_dim(rows, start, size, -1), (weights, *others)
-            )
+            arrays = weights, *others
+            cut = jax.tree.map(lambda rows: lax.dynamic_slice_in_dim(rows, start, size, -1), arrays)
             design = self._replace(X=self.X.block(start, size, dtype))
             return visit(design, jnp.where(new, cut[0], 0), *cut[1:])
 
@@ -133,10 +132,8 @@ class Design(NamedTuple):
         pivot = lax.stop_gradient(self._pivot(weights))
 
         def visit(block: Design, weights: Array) -> tuple[tuple[Array, Array], None]:
-            return (
-                block.X.centred_rmatmul(weights, pivot),
-                block.X.square_rmatmul(weights, pivot),
-            ), None
+            X = block.X
+            return (X.centred_rmatmul(weights, pivot), X.square_rmatmul(weights, pivot)), None
 
         ((first,), (second,)), _ = self.reduce_blocks(visit, weights[None])
         variance, rounding = second - first**2, 16 * jnp.finfo(second.dtype).eps * second

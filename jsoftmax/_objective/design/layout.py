@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -50,14 +51,8 @@ def scan_blocks(
 
     def step(i: Array, so_far: tuple[Any, Any]) -> tuple[Any, Any]:
         start, (sums, rows) = at(i)
-        return (
-            jax.tree.map(jnp.add, so_far[0], sums),
-            jax.tree.map(
-                lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, start, -1),
-                so_far[1],
-                rows,
-            ),
-        )
+        insert = partial(lax.dynamic_update_slice_in_dim, start_index=start, axis=-1)
+        return jax.tree.map(jnp.add, so_far[0], sums), jax.tree.map(insert, so_far[1], rows)
 
     _, (sums, rows) = at.eval_shape(jnp.int32(0))
     nothing = (

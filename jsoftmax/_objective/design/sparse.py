@@ -50,9 +50,8 @@ class _Runs:
 
         def add(total: Array, block: tuple[Array, Array, Array]) -> tuple[Array, None]:
             places, values, owners = block
-            terms = (
-                values[:, i, None] * table.at[places[:, i]].get(**_TRUSTED) for i in range(_RUN)
-            )
+            gathered = (table.at[places[:, i]].get(**_TRUSTED) for i in range(_RUN))
+            terms = (values[:, i, None] * rows for i, rows in enumerate(gathered))
             return total.at[owners].add(sum(terms), indices_are_sorted=True, **_TRUSTED), None
 
         zeros = jnp.zeros((self.lines, len(other)), other.dtype)

@@ -76,9 +76,8 @@ class Streamed:
         shape, dtype = ((size, self.d, 2), np.uint32) if wide else ((size, self.d), self.dtype)
         result = jax.ShapeDtypeStruct(shape, dtype)
         serve = partial(_serve, method, result)
-        rows = jax.pure_callback(
-            serve, result, self.reader, where.astype(jnp.int32), vmap_method="sequential"
-        )
+        where = where.astype(jnp.int32)
+        rows = jax.pure_callback(serve, result, self.reader, where, vmap_method="sequential")
         return lax.bitcast_convert_type(rows, self.dtype) if wide else rows
 
 

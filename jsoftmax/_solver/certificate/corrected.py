@@ -64,9 +64,8 @@ def corrected_bound(
 
     def whitened(slope: Array, resisted: Array) -> Array:
         sums = linear.sums + slots.column_sums(resisted[..., None])[..., 0]
-        return matmul(
-            factor, system.gradient(slots.gather(slope), linear.subgradient + resisted, sums)
-        )
+        gradient = system.gradient(slots.gather(slope), linear.subgradient + resisted, sums)
+        return matmul(factor, gradient)
 
     step = -matmul(factor.T, whitened(at.slope, 0 * ridge))
     moved, chi2 = _take_step(system, step)
@@ -75,9 +74,8 @@ def corrected_bound(
     left = jnp.linalg.norm(whitened(slope, ridge * pushed))
 
     # How the second step responds to an error in each entry of the gradient.
-    responses = (
-        matmul(system.basis.mT, factor.T.reshape(*ridge.shape, -1)) * slots.curved[..., None]
-    )
+    responses = matmul(system.basis.mT, factor.T.reshape(*ridge.shape, -1))
+    responses *= slots.curved[..., None]
     variances = (responses**2).sum(axis=2)
     error = at.error + rounding.of_sum(rows.chunk, theta.dtype) * first * jnp.sqrt(at.squares)
     noise = jnp.sqrt((variances * slots.gather(error) ** 2).sum())
@@ -116,15 +114,13 @@ def _urgency(at: Slopes, reach: Array) -> Array:
     urgency = jnp.broadcast_to(2 - 1 / (1 + steepness), theta.shape)
     if not penalty.smooth:
         smooth, sizes = at.slope + ridge * theta, penalty.norms(theta)
-        left = smooth + radius * jnp.where(
-            sizes > 0, penalty.signs(theta), penalty.project(-smooth / radius)
-        )
+        dual = jnp.where(sizes > 0, penalty.signs(theta), penalty.project(-smooth / radius))
+        left = smooth + radius * dual
         guess = jnp.sqrt(jnp.where(at.squares > 0, jnp.nan_to_num(left) ** 2 / at.squares, 0).sum())
         drift = _NEAR * radius + _DRIFT * (guess + reach) * penalty.norms(jnp.sqrt(at.squares))
         room = (radius - penalty.norms(at.slope)) / drift
-        urgency = jnp.where(
-            sizes > 0, urgency, jnp.clip(1 - room, 0, _FAR_OUT) / (2 - room.clip(max=1))
-        )
+        at_zero = jnp.clip(1 - room, 0, _FAR_OUT) / (2 - room.clip(max=1))
+        urgency = jnp.where(sizes > 0, urgency, at_zero)
     return jnp.where(ridge + radius > 0, urgency, 3)
 
 

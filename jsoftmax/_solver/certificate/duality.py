@@ -36,13 +36,10 @@ class RowTerms(NamedTuple):
 
     @classmethod
     def of(cls, block: Objective, theta: Array) -> Self:
-        losses, residual = lax.optimization_barrier(
-            block.losses(theta)
-        )  # or each use repeats `exp`
+        losses, residual = lax.optimization_barrier(block.losses(theta))  # to run `exp` only once
         targets = block.targets(len(theta))
-        proba = jnp.maximum(
-            residual + targets * (1 - _ROUNDINGS * rounding.unit(residual.dtype)), 0
-        )
+        lowered = 1 - _ROUNDINGS * rounding.unit(residual.dtype)
+        proba = jnp.maximum(residual + targets * lowered, 0)
         sizes = abs(residual) if block.y.ndim == 1 else residual + 2 * targets
         return cls(losses, residual, proba, block.curvature(residual), block.weights * sizes)
 

@@ -31,9 +31,8 @@ def polished(problem: Problem, point: Point, seen: Residuals) -> Float[Array, "K
     """After a Newton step by conjugate gradients, with the Hessian of the rows that are `seen`."""
     objective, on = seen.problem.objective, problem.objective.design.scale[-1] > 0
     roots = objective.proba(seen.residual) * jnp.sqrt(objective.weights)
-    hessian, moving = laplacian(
-        objective.design.layout.total(matmul(roots, roots.T)), problem.absent
-    )
+    edges = objective.design.layout.total(matmul(roots, roots.T))
+    hessian, moving = laplacian(edges, problem.absent)
     scale = jnp.where(moving & (jnp.diag(hessian) > 0), 1 / jnp.diag(hessian), 0)
     slope = jnp.where(scale > 0, point.gradient[:, -1], 0)
     step, _ = cg(lambda v: matmul(hessian, v), -slope, maxiter=_TURNS, M=lambda v: scale * v)

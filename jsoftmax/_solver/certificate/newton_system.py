@@ -108,16 +108,14 @@ class System(NamedTuple):
         basis = jnp.where(own[:, None] & own[..., None], jax.vmap(whiten)(grams)[0], 0)
 
         live = slots.curved | (slots.used & (ridge > 0))
-        system = cls(
-            rows, theta, absent, slots, live, basis, jnp.zeros((K * m, K * m), theta.dtype)
-        )
+        hessian = jnp.zeros((K * m, K * m), theta.dtype)
+        system = cls(rows, theta, absent, slots, live, basis, hessian)
 
         def add(sums: tuple[Array, Array], chunk: Chunk) -> tuple[Array, Array]:
             roots = chunk.proba * jnp.sqrt(chunk.weights)
             scaled = (chunk.whitened * roots[:, None]).reshape(K * m, -1)
-            return sums[0] + gram(chunk.whitened, chunk.curvature), sums[1] + matmul(
-                scaled, scaled.T
-            )
+            within = gram(chunk.whitened, chunk.curvature)
+            return sums[0] + within, sums[1] + matmul(scaled, scaled.T)
 
         within, between = total(system.reduce(add, (zeros, system.hessian)))
         one_class = jnp.eye(K, dtype=bool)[:, None, :, None]

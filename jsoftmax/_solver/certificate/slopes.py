@@ -47,11 +47,8 @@ class Slopes(NamedTuple):
             logits, labelled = block.logits(theta), block.targets(K) == 1
             least = jnp.where(labelled, logits - 2 * error, -jnp.inf).max(axis=0)
             error *= ~(labelled | (logits + 2 * error + _UNDERFLOW < least)).all(axis=0)
-            sums = (
-                sum_rows(seen.sizes),
-                sum_rows(seen.curvature),
-                rounding.of_probabilities(error, seen.curvature, seen.sizes, block.weights),
-            )
+            misplaced = rounding.of_probabilities(error, seen.curvature, seen.sizes, block.weights)
+            sums = sum_rows(seen.sizes), sum_rows(seen.curvature), misplaced
             squares = block.design.X.square_rmatmul(seen.sizes, design.shift)
             return (sums, squares), matmul(rarity, seen.curvature)
 

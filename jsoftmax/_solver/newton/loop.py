@@ -4,6 +4,7 @@ Each turn takes a step and then tries the corrected proof, whose exact Hessian g
 The first tries it on a sample of the rows, which is enough for a fit that is only hard to prove.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -91,16 +92,10 @@ def advance(
     """Run until the fit has ended, or for `most` turns."""
     problem, last = problem.recentred(), state.turns + most
     if plan.unpenalised:
-        state = lax.while_loop(
-            lambda now: (now.status < 0) & jnp.isinf(now.gap),
-            lambda now: _examine(plan, problem, now),
-            state,
-        )
-    return lax.while_loop(
-        lambda now: (now.status < 0) & (now.turns < last),
-        lambda now: (_try_tree if plan.tree else _turn)(plan, problem, limits, now),
-        state,
-    )
+        examine = partial(_examine, plan, problem)
+        state = lax.while_loop(lambda now: (now.status < 0) & jnp.isinf(now.gap), examine, state)
+    turn = partial(_try_tree if plan.tree else _turn, plan, problem, limits)
+    return lax.while_loop(lambda now: (now.status < 0) & (now.turns < last), turn, state)
 
 
 def _examine(plan: NewtonPlan, problem: Problem, state: Newton) -> Newton:

@@ -30,20 +30,18 @@ def footprint(shape: Shape, plan: Plan, lanes: int) -> int:
     return proof + rows + parameters + columns + block + residuals + curvature
 
 
-def plans(shape: Shape, hard: bool = False) -> Iterator[Plan]:
+def _plans(shape: Shape, hard: bool = False) -> Iterator[Plan]:
     """From the fastest to the leanest."""
-    allowance = MOST_ALLOWANCE
-    while allowance >= _LEAST_ALLOWANCE:
-        yield make_plan(shape, hard, allowance)
-        allowance //= 2
+    powers = range(MOST_ALLOWANCE.bit_length() - 1, _LEAST_ALLOWANCE.bit_length() - 2, -1)
+    return (make_plan(shape, hard, 1 << power) for power in powers)
 
 
 def best_plan(shape: Shape, lanes: int, room: float, hard: bool = False) -> Plan | None:
     """The first plan that holds at most `room` numbers."""
-    fitting = (plan for plan in plans(shape, hard) if footprint(shape, plan, lanes) <= room)
+    fitting = (plan for plan in _plans(shape, hard) if footprint(shape, plan, lanes) <= room)
     return next(fitting, None)
 
 
 @functools.lru_cache(1024)
 def least_footprint(shape: Shape, lanes: int) -> int:
-    return min(footprint(shape, plan, lanes) for plan in plans(shape))
+    return min(footprint(shape, plan, lanes) for plan in _plans(shape))

@@ -67,17 +67,13 @@ def _full(shape: Shape, hard: bool, allowance: int) -> Form | None:
 
 
 def _blocks(shape: Shape, hard: bool, allowance: int) -> Form | None:
-    n, width, K, smooth = (
-        shape.n * shape.devices,
-        shape.d + 1,
-        shape.n_classes,
-        shape.penalty.smooth,
-    )
+    n, width, K = shape.n * shape.devices, shape.d + 1, shape.n_classes
+    smooth, step = shape.penalty.smooth, step_cost(shape)
     count = K if not smooth else 1 if K == 2 else K + int(K / _CLASSES_PER_CLUSTER + 0.5)
     entries, gathering = count * width**2, rates.SPARSE_GATHER * count * (shape.stored or 0)
     few = shape.stored is None and not (shape.rotatable and K >= _MANY_CLASSES)
     cheap = entries <= max(_CHEAP_BLOCKS, _BLOCKS_OVER_X * n * width * few)
-    cheap &= gathering <= _MOST_GATHERING * step_cost(shape)
+    cheap &= gathering <= _MOST_GATHERING * step
     if entries > allowance or not (hard or cheap):
         return None
     # As many rows as a block's fixed cost pays for, and more where there are few blocks to share
@@ -85,21 +81,17 @@ def _blocks(shape: Shape, hard: bool, allowance: int) -> Form | None:
     sample = min(round(_BLOCK_ROWS_PER_COLUMN * width), max(width, _DOUBTFUL_CLASSES * n // K))
     sample = max(sample, round(rates.BLOCK / (width**2 + _ROW_OVERHEAD)))
     sample = min(n, sample * (4 if K == 2 else 1 if smooth else 2))
-    cost = (
-        rates.GRAM * entries * (sample + width) + rates.BLOCK * count + gathering + step_cost(shape)
-    )
-    return Form(
-        (Blocks if smooth else BlockHessian)(sample, count), _step_with(shape, entries), cost
-    )
+    cost = rates.GRAM * entries * (sample + width) + rates.BLOCK * count + gathering + step
+    kind = Blocks if smooth else BlockHessian
+    return Form(kind(sample, count), _step_with(shape, entries), cost)
 
 
 def _spectral(shape: Shape, hard: bool, allowance: int) -> Form | None:
     if not shape.rotatable:
         return None
     n, d, step = shape.n * shape.devices, shape.d, step_cost(shape)
-    rank = min(
-        max(_LEAST_RANK, n // _ROWS_PER_UNKNOWN), _MOST_RANK, n, max(8, allowance // (4 * d))
-    )
+    room = max(8, allowance // (4 * d))
+    rank = min(max(_LEAST_RANK, n // _ROWS_PER_UNKNOWN), _MOST_RANK, n, room)
     rank = d if 2 * rank > d else rank
     sample = min(n, _ROWS_PER_UNKNOWN * rank, max(allowance // d, 2 * rank))
     cost = 4 * sample * d * rank + (rates.QR * d + rates.EIGH) * rank**2 + step

@@ -68,14 +68,12 @@ def _corrected_plan(
     columns = most if K * most <= _CHEAP_PARAMETERS or _NEARLY_ALL * columns > most else columns
     size = K * columns
     per_row = size * (size + 4 * columns + rates.SLOT) + (4 * K + rates.DENSE_GATHER) * width
-    sample = (
-        max(_ROWS_PER_PARAMETER * size, int(step_cost(shape) / per_row), CHUNK) // shape.devices
-    )
+    sample = max(_ROWS_PER_PARAMETER * size, int(step_cost(shape) / per_row), CHUNK)
+    sample //= shape.devices
     sample = n if 2 * sample > n else max(sample, _LEAST_SAMPLE)
     chunks = -(-sample // max(_LEAST_CHUNK, min(CHUNK, allowance // (size + width))))
-    cost, first_cost = (
-        rows * per_row + 3 * size**3 + _PASSES * step_cost(shape) for rows in (n, sample)
-    )
+    fixed = 3 * size**3 + _PASSES * step_cost(shape)
+    cost, first_cost = n * per_row + fixed, sample * per_row + fixed
     return NewtonPlan(columns, unpenalised, True, sample, -(-sample // chunks), cost, first_cost)
 
 

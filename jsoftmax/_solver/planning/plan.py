@@ -41,10 +41,8 @@ class Plan(NamedTuple):
 
     @property
     def preconditioner(self) -> Preconditioner:
-        strong = self.form.preconditioner
-        return (
-            Switched(0, strong=strong, light_steps=self.light_steps) if self.light_steps else strong
-        )
+        strong, steps = self.form.preconditioner, self.light_steps
+        return Switched(0, strong=strong, light_steps=steps) if steps else strong
 
 
 @functools.lru_cache(1024)
@@ -54,20 +52,15 @@ def make_plan(shape: Shape, hard: bool = False, allowance: int = MOST_ALLOWANCE)
     `allowance` bounds the numbers in each of a block of rows, the residuals and the preconditioner.
     """
     (n, d, K), (most_rows, wideness) = shape[:3], _SPAN[hard]
-    in_span = (
-        shape.rotatable
-        and shape.span
-        and n <= most_rows
-        and wideness * n <= d <= allowance / n
-        and not (shape.whole or shape.streamed or shape.devices > 1)
-    )
+    in_span = shape.rotatable and shape.span and n <= most_rows
+    in_span &= wideness * n <= d <= allowance / n
+    in_span &= not (shape.whole or shape.streamed or shape.devices > 1)
     shape = shape._replace(d=n) if in_span else shape
     form = choose_form(shape, hard, allowance)
     newton_steps = _newton_steps(shape._replace(d=d), form)
     if shape.stored is not None or shape.whole:
-        return Plan(
-            K, shape.penalty, in_span, Layout(n, shape.devices), form, 0, n, 0, newton_steps
-        )
+        layout = Layout(n, shape.devices)
+        return Plan(K, shape.penalty, in_span, layout, form, 0, n, 0, newton_steps)
     light = light_steps(shape, form) if shape.rotatable and not hard else 0
     pool, watch = _subsamples(shape, form, hard, allowance)
     layout = _layout(shape, watch, allowance)
@@ -88,9 +81,8 @@ def _layout(shape: Shape, watch: int, allowance: int) -> Layout:
     block = min(n, _LANES * -(-n // (_LANES * blocks)))
     # With few classes, copying a block to the cache costs more than reading `X` a second time.
     at_once = on_cpu and shape.working_type and K <= _LANES < d / _LANES and block < n and not watch
-    return Layout(
-        block, shape.devices, at_once, shape.processor == "tensor" and shape.penalty.smooth
-    )
+    quick = shape.processor == "tensor" and shape.penalty.smooth
+    return Layout(block, shape.devices, at_once, quick)
 
 
 def _subsamples(shape: Shape, form: Form, hard: bool, allowance: int) -> tuple[int, int]:

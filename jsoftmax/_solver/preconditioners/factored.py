@@ -15,11 +15,6 @@ class Factored(NamedTuple):
     directions: Float[Array, "F K"]
     factors: Float[Array, "groups m m"]
 
-    @property
-    def n_rows(self) -> int:
-        """Of `u`."""
-        return len(self.directions)
-
     def matvec(self, u: Float[Array, "F d+1"]) -> Float[Array, "K d+1"]:
         step = matmul(u.reshape(len(self.factors), 1, -1), self.factors).reshape(u.shape)
         return matmul((self.directions - self.directions.mean(axis=1, keepdims=True)).T, step)

@@ -18,9 +18,8 @@ class Full(Preconditioner):
 
     def blank(self, n_classes: int, width: int, dtype: jnp.dtype) -> Any:
         size = (n_classes - 1) * width
-        return Factored(
-            jnp.zeros((n_classes - 1, n_classes), dtype), jnp.zeros((1, size, size), dtype)
-        )
+        shapes = (n_classes - 1, n_classes), (1, size, size)
+        return Factored(*(jnp.zeros(shape, dtype) for shape in shapes))
 
     def build(self, at: Curvature, old: Any) -> tuple[Any, Array]:
         problem = at.pool.problem

@@ -57,11 +57,6 @@ class DiagonalPlusLowRank(NamedTuple):
         last = jnp.arange(b.shape[1]) == b.shape[1] - 1
         return cls(basis, along, across, jnp.where(ones > 0, last, b / (root * (root + 1))), b)
 
-    @property
-    def n_rows(self) -> int:
-        """Of `u`."""
-        return len(self.across)
-
     def matvec(self, u: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
         step = self._scaled(u - self.a * (self.b * u).sum(axis=1, keepdims=True))
         return step - sum_classes(step) / len(step)

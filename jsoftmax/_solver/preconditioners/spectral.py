@@ -40,11 +40,8 @@ class Spectral(Preconditioner):
 
     def _deviations(self, at: Curvature) -> Float[Array, "m d"]:
         """Weighted rows, each less the centre of a class drawn in proportion to its curvature."""
-        problem, curvature, design = (
-            at.pool.problem,
-            at.pool.curvature,
-            at.pool.problem.objective.design,
-        )
+        problem, curvature = at.pool.problem, at.pool.curvature
+        design = problem.objective.design
         pooled = sum_classes(curvature) / (at.centres.mass + DAMPING).sum()
         size = -(-self.sample // design.layout.devices)
         index, stands_for = Sample.of(pooled * problem.leverage, size).draw(0, size)

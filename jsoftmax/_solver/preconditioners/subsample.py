@@ -47,17 +47,13 @@ def subsample(
 
     def need(objective: Objective, residual: Array) -> Array:
         # The residual bounds the curvature of a labelled row. A small class must get its rows too.
-        bound = (
-            abs(residual) if objective.y.ndim == 1 else abs(residual) + objective.proba(residual)
-        )
+        bound = abs(residual) + (0 if objective.y.ndim == 1 else objective.proba(residual))
         return matmul(rarity, bound)
 
     def survey(block: Objective) -> tuple[Centres, tuple[Array, Array]]:
         residual = block.losses(point.theta)[1]
-        return Centres.of(block.design, block.curvature(residual)), (
-            need(block, residual),
-            residual,
-        )
+        centres = Centres.of(block.design, block.curvature(residual))
+        return centres, (need(block, residual), residual)
 
     centres, (needs, residual) = objective.reduce_blocks(survey)
     pool = Residuals(problem, residual)

@@ -27,11 +27,14 @@ class SwitchedFactor(NamedTuple):
     strong: Any
 
     def matvec(self, u: Array) -> Array:
-        return self._either(lambda factor: factor.matvec(u[: factor.n_rows]))
+        return self._either(lambda factor: factor.matvec(u[: self._rows(factor)]))
 
     def rmatvec(self, gradient: Array) -> Array:
-        rows = max(self.light.n_rows, self.strong.n_rows)
-        return self._either(lambda f: jnp.pad(f.rmatvec(gradient), ((0, rows - f.n_rows), (0, 0))))
+        zeros = jnp.zeros((max(map(self._rows, self[1:])), gradient.shape[1]), gradient.dtype)
+        return self._either(lambda f: zeros.at[: self._rows(f)].set(f.rmatvec(gradient)))
+
+    def _rows(self, factor: Any) -> int:
+        return len(getattr(factor, "directions", self.light.across))
 
     def _either(self, use: Any) -> Array:
         return lax.cond(self.is_light, lambda: use(self.light), lambda: use(self.strong))

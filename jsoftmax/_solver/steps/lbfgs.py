@@ -30,15 +30,8 @@ def load() -> Any:
 
 
 def _solver(function: Callable[[Array], Any]) -> Any:
-    return load().LBFGS(
-        function,
-        value_and_grad=True,
-        has_aux=True,
-        stepsize=1.0,
-        history_size=_HISTORY,
-        implicit_diff=False,
-        jit=False,
-    )
+    options = {"stepsize": 1.0, "history_size": _HISTORY, "implicit_diff": False, "jit": False}
+    return load().LBFGS(function, value_and_grad=True, has_aux=True, **options)
 
 
 def init(matrix: Factor, gradient: Array) -> Memory:

@@ -68,9 +68,8 @@ def wolfe_search(
     def on_parabola(length: Array, slope: Array, value: Array) -> Array:
         fall = length * (slope0 + slope) / 2
         fits = abs(value - start.value - fall) <= rounding - _PARABOLA * length * slope0
-        near = (slope > _LONGEST_EXTRAPOLATION * slope0 * extrapolate) & (
-            slope < _LONGEST_OVERSHOOT * slope0
-        )
+        near = slope > _LONGEST_EXTRAPOLATION * slope0 * extrapolate
+        near &= slope < _LONGEST_OVERSHOOT * slope0
         return fits & near
 
     def try_next(last: _Trial) -> _Trial:

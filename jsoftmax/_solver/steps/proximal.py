@@ -51,9 +51,8 @@ def step(
     pair = jnp.stack([change / jnp.sqrt(seen), best.product / jnp.sqrt(foreseen)]).reshape(2, -1)
     # Each update builds on those before it, so a full memory is emptied, not rotated.
     full = 2 * memory.pairs == len(memory.updates)
-    updates = lax.dynamic_update_slice_in_dim(
-        memory.updates, jnp.where(usable, pair, 0), 2 * memory.pairs, 0
-    )
+    pair = jnp.where(usable, pair, 0)
+    updates = lax.dynamic_update_slice_in_dim(memory.updates, pair, 2 * memory.pairs, 0)
     memory = Memory(jnp.where(full, 0, updates), jnp.where(full, 0, memory.pairs + 1), length)
     # A shortened step stops short of its zeros, and must not be the last.
     next_decrease = jnp.where(length == 1, decrease / 2, jnp.inf)
