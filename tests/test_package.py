@@ -8,16 +8,13 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import reference
 
 import jsoftmax as js
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
-    if EXAMPLE.search(page.read_text("utf-8"))
-]
+PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if EXAMPLE.search(page.read_text("utf-8"))]
 
 
 def test_using_the_package_changes_nothing_global():
@@ -57,10 +54,30 @@ def test_the_wheel_trains_outside_the_checkout(tmp_path):
     assert "test accuracy" in out
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run_examples(page):
+    """The names that the page's examples define."""
     names = {}
     for example in EXAMPLE.findall(page.read_text("utf-8")):
         exec(compile(example, page.name, "exec"), names)
-    assert len(names) > 1
+    return names
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples(page)
+
+
+# jaxopt warns only if no earlier test has imported it, so the warning cannot be expected.
+@pytest.mark.filterwarnings("ignore:JAXopt is no longer maintained:DeprecationWarning")
+def test_the_readme_s_examples_reach_the_optimum(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = run_examples(ROOT / "README.md")
+    X, y, fits = names["X"], names["y"], names["fits"]
+    values = [
+        reference.objective(coef, 0, X, y, lam)
+        for coef, lam in zip(fits.params, [0.1, 0.01, 0.001], strict=True)
+    ]
+    # The optima, as scikit-learn's newton-cg finds them in float64.
+    assert values == pytest.approx([1.10232, 0.53258, 0.26976], abs=5e-4)
+    assert reference.gap_bound(names["model"], X, y) < 1e-6
