@@ -93,7 +93,7 @@ def jax_gpus(torch):
 
 
 def output_of(script, **environment):
-    environment["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    environment["PYTHONPATH"] = os.pathsep.join(map(str, Path(__file__).parents[1:3]))
     command = [sys.executable, "-c", script]
     return subprocess.check_output(command, env=os.environ | environment, text=True).split()
 
