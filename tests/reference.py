@@ -1,6 +1,7 @@
 """A second, plain implementation in NumPy float64 that shares no code with the package."""
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
 
@@ -51,6 +52,20 @@ def optimum(X, y, lam, *, intercept=True, weights=None, factors=1.0, n_classes=N
             break
     theta = U @ T.T
     return f(U), theta[:, :-1], theta[:, -1] - theta[:, :-1] @ mean
+
+
+def least_by_lbfgs(X, y, lam, factors=1.0):
+    """The least objective by SciPy's L-BFGS, for well-scaled problems too large for `optimum`."""
+    A, Y = np.column_stack([X, np.ones(len(X))]), np.eye(y.max() + 1)[y]
+    ridge = np.append(lam * factors * np.ones(X.shape[1]), 0)
+
+    def value_and_gradient(flat):
+        theta = flat.reshape(-1, A.shape[1])
+        gradient = (softmax(A @ theta.T, axis=1) - Y).T @ A / len(A) + ridge * theta
+        return objective(theta, 0, A, y, 1, None, ridge), gradient.ravel()
+
+    start, tight = np.zeros(Y.shape[1] * A.shape[1]), {"ftol": 1e-15, "gtol": 1e-10}
+    return minimize(value_and_gradient, start, jac=True, method="L-BFGS-B", options=tight).fun
 
 
 def gap(value, least):

@@ -96,12 +96,13 @@ def test_large_inputs_keep_the_promise_beyond_float32(trouble):
     assert reference.model_gap(model, X, y) <= 1e-6
 
 
-def test_columns_that_float64_cannot_tell_apart_are_not_called_converged():
+def test_columns_that_float64_cannot_tell_apart_get_a_true_gap():
     X, y = reference.blobs(20_000, 30, 2, spread=0.2)
     X[:, :2] = 1e4 * X[:, 1:2] + 1e-4 * X[:, :2] * [1, 0]
     with warnings.catch_warnings(action="ignore", category=js.ConvergenceWarning):
         model = js.fit(X, y, 1e-10)
-    assert not model.converged or reference.model_gap(model, X, y) <= 1e-6
+    assert reference.model_gap(model, X, y) <= model.gap
+    assert model.converged == (model.gap <= 1e-6)
 
 
 @pytest.mark.parametrize("offset", [0, 1e5])
@@ -191,7 +192,7 @@ def test_hundreds_of_classes_take_few_iterations(intercept):
     else:
         error = softmax(X @ model.coef.T, axis=1) - np.eye(120)[y]
         gradient = error.T @ X / len(y) + 1e-3 * model.coef
-        assert (gradient**2).sum() / 2e-3 < 1e-4 * model.objective
+        assert (gradient**2).sum() / 2e-3 < 1e-6 * model.objective
 
 
 def test_a_learning_curve_compiles_for_few_sizes(compilations):

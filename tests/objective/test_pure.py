@@ -16,6 +16,10 @@ rng = np.random.default_rng(0)
 THETA = js.Params(rng.standard_normal((3, 6)), rng.standard_normal(3))
 
 
+def bare_gradient(coef):
+    return (softmax(X @ coef.T, axis=1) - np.eye(3)[y]).T @ X / len(y)
+
+
 @given(seed=st.integers(0, 2**31), lam=st.floats(0, 10), size=st.floats(1e-2, 30))
 def test_loss_and_gradient_match_their_references(seed, lam, size):
     rng = np.random.default_rng(seed)
@@ -34,7 +38,7 @@ def test_loss_and_gradient_match_their_references(seed, lam, size):
 
 def test_a_bare_matrix_is_a_model_without_intercept():
     assert_allclose(js.loss(THETA.coef, X, y), reference.objective(THETA.coef, 0, X, y, 0), 1e-6)
-    assert js.grad(THETA.coef, X, y).shape == (3, 6)
+    assert_allclose(js.grad(THETA.coef, X, y), bare_gradient(THETA.coef), atol=1e-6)
 
 
 def test_predictions():
@@ -46,8 +50,8 @@ def test_predictions():
 def test_extreme_logits_stay_finite_and_right():
     theta = 1e4 * THETA.coef
     assert_allclose(js.loss(theta, X, y), reference.objective(theta, 0, X, y, 0), rtol=1e-5)
-    assert_allclose(js.grad(theta, X, y), jax.grad(js.loss)(theta, X, y), atol=1e-6)
-    assert np.isfinite(js.grad(theta, X, y)).all()
+    for gradient in js.grad, jax.grad(js.loss):
+        assert_allclose(gradient(theta, X, y), bare_gradient(theta), atol=1e-6)
     assert_allclose(js.predict_proba(theta, X).sum(axis=1), 1, rtol=1e-6)
 
 

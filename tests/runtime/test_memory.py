@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -48,6 +49,10 @@ def placed(monkeypatch):
     return seen
 
 
+def storages(placed):
+    return {type(matrix).__name__ for matrix, _ in placed}
+
+
 def gap(model, X, y, least):
     assert model.converged
     return reference.gap(reference.objective(model.coef, model.intercept, X, y, model.lam), least)
@@ -59,28 +64,31 @@ def test_a_file_over_the_budget_is_streamed_to_the_optimum(rows, layout, tmp_pat
     np.save(tmp_path / "X.npy", np.asfortranarray(X) if layout == "fortran" else X.astype(layout))
     model = js.fit(np.load(tmp_path / "X.npy", mmap_mode="r"), y, memory=TIGHT)
     assert gap(model, X, y, least) < 1e-6
-    matrix, plan = placed[0]
-    assert type(matrix).__name__ == "Streamed"
+    assert storages(placed) == {"Streamed"}
+    _, plan = placed[0]
     assert plan.watch < plan.pool < len(X) / 8
 
 
-def test_streaming_keeps_float64_where_it_is_needed(rows):
+def test_streaming_keeps_float64_where_it_is_needed(rows, placed):
     X, y = rows[0].astype(np.float64), rows[1]
     X[:, 0] = 1.7e9 + 10 * X[:, 0]
     model = js.fit(X, y, memory=2 * TIGHT)
+    assert storages(placed) == {"Streamed"}
     assert reference.model_gap(model, X, y) < 1e-6
 
 
 @pytest.mark.filterwarnings("ignore:the best lam")
-def test_a_streamed_sweep_scores_as_one_in_memory(rows):
+def test_a_streamed_sweep_scores_as_one_in_memory(rows, placed):
     X, y, _ = rows
     whole, streamed = (js.sweep(X, y, [1, 1e-2], cv=2, memory=m) for m in (None, TIGHT))
+    assert storages(placed) == {"Dense", "Streamed"}
     np.testing.assert_allclose(streamed.fold_scores, whole.fold_scores, rtol=1e-3)
     np.testing.assert_allclose(streamed.train_scores, whole.train_scores, rtol=1e-3)
 
 
-def test_a_streamed_l1_fit_agrees_with_one_in_memory(rows):
+def test_a_streamed_l1_fit_agrees_with_one_in_memory(rows, placed):
     whole, streamed = (js.fit(*rows[:2], 1e-2, l1_ratio=1, memory=m) for m in (None, TIGHT))
+    assert storages(placed) == {"Dense", "Streamed"}
     assert streamed.converged
     assert streamed.objective == pytest.approx(whole.objective, rel=2e-6)
 
@@ -114,8 +122,7 @@ def test_narrow_features_stay_narrow(dtype, placed):
     tracemalloc.stop()
     assert placed[-1][0].X.dtype == dtype
     assert peak < 4 * X.size
-    assert model.converged and reference.gap_bound(model, X.astype(np.float64), y) < 1e-3
-    assert reference.model_gap(model, X.astype(np.float64), y) < 1e-6
+    assert model.converged and reference.model_gap(model, X.astype(np.float64), y) < 1e-6
 
 
 def test_a_jax_array_is_used_where_it_lies(placed):
@@ -221,10 +228,9 @@ def test_blocks_meet_every_row_once(seed, block):
     np.testing.assert_allclose(variance, weights @ (X - weights @ X) ** 2, rtol=1e-4)
 
 
-@pytest.mark.parametrize("shift", [0, 30, 1000])
-def test_the_promise_holds_with_the_products_of_a_gpu(rows, shift, monkeypatch):
+def test_the_promise_holds_with_the_products_of_a_gpu(rows, monkeypatch):
     """A CPU ignores the request for three bfloat16 products, so they are written out here."""
-    used = []
+    on_cpu, ran = jax.default_backend() == "cpu", set()
 
     def three_products(a, b):
         def halves(x):
@@ -232,16 +238,20 @@ def test_the_promise_holds_with_the_products_of_a_gpu(rows, shift, monkeypatch):
             return high, jax.lax.reduce_precision(x - high, 8, 7)
 
         (a1, a2), (b1, b2) = halves(a), halves(b)
-        used.append(a.dtype)
+        jax.debug.callback(partial(ran.add, a.dtype.name))  # at each run: later fits do not trace
         return a1 @ b1 + a1 @ b2 + a2 @ b1
 
-    if jax.default_backend() == "cpu":
+    if on_cpu:
         small = jnp.arange(4.0).reshape(2, 2)
         np.testing.assert_allclose(dense.quick_matmul(small, small), [[2, 3], [6, 11]])
         monkeypatch.setattr(dense, "quick_matmul", three_products)
         monkeypatch.setattr(device_data, "processor", lambda device: "tensor")
-    X, y = rows[0] + shift, rows[1]
-    model = js.fit(X, y, 1e-6)
-    assert model.converged and reference.model_gap(model, X, y) < 1e-6
-    assert set(used) <= {np.dtype(np.float32)}
-    assert used or shift or jax.default_backend() != "cpu"
+    # The last shift leaves float32 too few digits, so that fit is in float64 from the start.
+    for shift, types in (0, {"float32"}), (30, {"float32"}), (300, {"float32"}), (1000, set()):
+        ran.clear()
+        X, y = rows[0] + shift, rows[1]
+        model = js.fit(X, y, 1e-6)
+        jax.effects_barrier()
+        assert model.converged and reference.model_gap(model, X, y) < 1e-6
+        if on_cpu:
+            assert ran == types, shift

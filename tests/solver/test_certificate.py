@@ -167,10 +167,12 @@ def test_a_large_fit_with_unpenalised_and_steep_columns():
     X[:, 1] = 1e13 * X[:, 1] + 1.7e15
     factors = np.append(0, np.ones(299))
     model = js.fit(X, y, 1e-2, penalty_factor=factors)
-    # With so many parameters, the reference is the same problem with that column rescaled.
+    value = reference.objective(model.coef, model.intercept, X, y, 1e-2, None, factors)
+    # The reference has that column rescaled, and so without a penalty to speak of.
     X[:, 1], factors[1] = (X[:, 1] - 1.7e15) / 1e13, 0
+    least = reference.least_by_lbfgs(X, y, 1e-2, factors)
     assert model.converged
-    assert_allclose(model.objective, js.fit(X, y, 1e-2, penalty_factor=factors).objective, 1e-6)
+    assert -1e-9 < reference.gap(value, least) <= model.gap
 
 
 @pytest.mark.parametrize("lost", [0.3, np.inf, np.nan])

@@ -125,4 +125,5 @@ def test_a_column_that_float32_barely_resolves_is_not_taken_for_a_constant():
     X = X.astype(np.float32)
     solution = js.solve(X, y, 1e-4, n_classes=4)
     value = reference.objective(*solution.theta, X, y, 1e-4)
-    assert not solution.converged or reference.gap(value, reference.optimum(X, y, 1e-4)[0]) < 1e-6
+    assert reference.gap(value, reference.optimum(X, y, 1e-4)[0]) <= solution.gap
+    assert solution.converged == (solution.gap <= 1e-6)
