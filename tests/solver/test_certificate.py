@@ -180,6 +180,45 @@ def test_a_hessian_lost_to_rounding_proves_nothing(lost):
     assert np.isnan(jax.jit(rounding.of_factor)(lost))
 
 
+class TestShortOfTheOptimum:
+    """At the optimum any bound holds. Here each fit stops where one term of its bound matters."""
+
+    def test_a_gap_above_one_is_measured_against_the_optimum(self):
+        X, y = reference.blobs()
+        far = -30 * reference.optimum(X, y, 1e-2)[1]
+        with pytest.warns(js.ConvergenceWarning, match="max_iter"):
+            model = js.fit(X, y, 1e-2, init=far, max_iter=1)
+        assert 2 < reference.model_gap(model, X, y) <= model.gap
+
+    @pytest.mark.parametrize("unpenalised", [1, 4], ids=["corrected", "spanning tree"])
+    def test_the_features_outside_the_newton_step_count(self, small_systems, unpenalised):
+        factors = 1.0 * (np.arange(8) >= unpenalised)
+        for seed in range(8):
+            X, y = reference.blobs(250, 8, 4, seed, spread=0.3)
+            # The step takes the steepest columns, which are noise.
+            X[:, :4] = 3 * np.random.default_rng(seed + 99).standard_normal((250, 4))
+            X[:, 4:] += 2 * np.eye(4)[y]
+            with warnings.catch_warnings(action="ignore", category=js.ConvergenceWarning):
+                model = js.fit(X, y, 1e-3, penalty_factor=factors, tol=1e-2)
+            assert reference.model_gap(model, X, y, factors=factors) <= model.gap
+            assert model.gap < model.objective / 0.01 / 2  # far below what f* ≥ 0 alone gives
+
+    def test_lasso_weights_that_cancel_count(self):
+        """The loss is flat along them, so no gradient of it shows what they cost."""
+        X, y = reference.blobs(250, 8, 4, spread=0.5)
+        X[:, 2] = X[:, 3] = 1e7 * X[:, 3]
+        options = {"l1_ratio": 1, "penalty_factor": np.arange(8) > 0}
+        problem = Problem.of(X, y, 1e-2, **options)
+        coef, intercept = map(np.float64, problem.optimum())
+        least = problem.objective(coef, intercept)
+        cancelling = np.outer([1, -1, 1, -1], np.eye(8)[2] - np.eye(8)[3])
+        for size in 0, 0.01, 0.03, 0.1:
+            start = js.Params(coef + size * cancelling, intercept)
+            model = js.fit(X, y, 1e-2, init=start, tol=1, **options)
+            truth = reference.gap(problem.objective(model.coef, model.intercept), least)
+            assert truth <= model.gap <= 1
+
+
 class TestNoPenalty:
     def test_quasi_separation_names_the_feature_and_the_class(self):
         X = pd.DataFrame({"dose": [0, 0, 1]})
@@ -238,11 +277,13 @@ class TestNoPenalty:
         assert model.converged
         assert -1e-9 < reference.gap(value, Problem.of(X, y, lam, **options).least()) <= model.gap
 
-    def test_so_many_are_never_converged_under_separation(self, small_systems):
+    # With the loose tol, the bound is met, and only the missing optimum stands in the way.
+    @pytest.mark.parametrize(("every", "tol"), [(2, 1e-6), (10, 1)])
+    def test_so_many_are_never_converged_under_separation(self, small_systems, every, tol):
         X, y = reference.blobs(200, 8, 4, spread=0.3)
-        X[:, 0] = X[:, 1] + np.where(y == 3, np.arange(200) % 2, 0)
+        X[:, 0] = X[:, 1] + (y == 3) * (np.arange(200) % every == 1)
         with pytest.warns(js.ConvergenceWarning, match="separa"):
-            assert not js.fit(X, y, 0).converged
+            assert not js.fit(X, y, 0, tol=tol).converged
 
     def test_too_many_features_to_prove_are_named(self, monkeypatch):
         monkeypatch.setattr("jsoftmax._solver.planning.plan.MOST_NEWTON_PARAMETERS", 8)
