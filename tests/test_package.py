@@ -17,7 +17,8 @@ EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if EXAMPLE.search(page.read_text("utf-8"))]
 
 
-def test_using_the_package_changes_nothing_global():
+def test_using_the_package_changes_nothing_global(monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)  # XLA logs when it reads one
     script = """if True:
         import sys, jax, numpy as np
         before = dict(jax.config.values)

@@ -190,6 +190,14 @@ class TestShortOfTheOptimum:
             model = js.fit(X, y, 1e-2, init=far, max_iter=1)
         assert 2 < reference.model_gap(model, X, y) <= model.gap
 
+    def test_the_intercepts_count_where_the_coefficients_are_done(self):
+        X, y = reference.blobs()
+        for size in 0.5, 1, 1.5, 2:
+            start = js.Params(np.zeros((3, 6)), np.array([size, 0, -size]))
+            with warnings.catch_warnings(action="ignore", category=js.ConvergenceWarning):
+                model = js.fit(X, y, 1e4, init=start, max_iter=1)
+            assert reference.model_gap(model, X, y) <= model.gap
+
     @pytest.mark.parametrize("unpenalised", [1, 4], ids=["corrected", "spanning tree"])
     def test_the_features_outside_the_newton_step_count(self, small_systems, unpenalised):
         factors = 1.0 * (np.arange(8) >= unpenalised)
