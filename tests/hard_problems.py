@@ -18,6 +18,7 @@ from barrier import Problem
 
 import jsoftmax as js
 from jsoftmax._runtime import device_data
+from jsoftmax._runtime.fitter import Fitter
 from jsoftmax._runtime.memory import budget
 from jsoftmax._solver.planning import footprint, form, plan
 
@@ -145,7 +146,13 @@ def forced(way):
         else:
             stack.enter_context(mock.patch.object(device_data, "needs_float64", lambda *_: True))
         sharded = way.storage == "sharded"
+        plans, prepare = [], Fitter._prepare
+        spy = lambda self, *choice: (plans.append(choice[1]), prepare(self, *choice))  # noqa: E731
+        stack.enter_context(mock.patch.object(Fitter, "_prepare", spy))
         yield {"mesh": jax.sharding.Mesh(jax.devices(), ("rows",))} if sharded else {}
+        assert type(plans[0].form.preconditioner) in KINDS[kind]
+        assert any(each.light_steps for each in plans) == (way.preconditioner == "light")
+        assert any(each.in_span for each in plans) == (way.preconditioner == "span")
 
 
 def outcome(way, seed, more):

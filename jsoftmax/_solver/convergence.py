@@ -14,7 +14,7 @@ from jsoftmax._solver.planning.plan import Plan
 from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.rebuilding import Built
 from jsoftmax._solver.state import Limits, Outlook, Phase, State
-from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
+from jsoftmax._validation.defaults import OBJECTIVE_FLOOR, TOL
 
 _SETTLED = 0.005  # a fit seems done once its next step would close this share of the target gap
 _STUCK = 1.75  # the power of the precision below which a decrease is all rounding
@@ -30,11 +30,9 @@ _MOST_RAISE = 100
 def first_outlook(plan: Plan, problem: Problem, lam: Array) -> Outlook:
     unpenalised, inf = problem.unpenalised(lam), jnp.full_like(lam, jnp.inf)
     safety = _SAFETY_ON_A_SUBSAMPLE + _SAFETY_PER_CLASS * plan.n_classes if plan.watch else _SAFETY
-    # The proof on a spanning tree is loose, and takes no steps of its own.
-    tree = plan.n_classes * unpenalised.sum() > SOLVE_NEWTON_PARAMETERS
     return Outlook(
         provable=~unpenalised[:-1].any(),
-        settled=jnp.where(tree, _SETTLED**2, _SETTLED).astype(lam.dtype),
+        by_tree=plan.n_classes * unpenalised.sum() > SOLVE_NEWTON_PARAMETERS,
         forecast=inf,
         safety_factor=jnp.full_like(lam, safety),
         ahead=inf,
@@ -57,7 +55,7 @@ def after_step(
 
 def is_worth_checking(limits: Limits, state: State) -> Array:
     now, target = state.outlook, limits.target
-    settled = now.ahead <= now.settled * target
+    settled = _is_settled(now, target)
     near = (now.forecast * now.safety_factor <= target) & (now.provable | settled)
     # With a long way still to go, see whether that way is open and worth taking.
     near |= settled & (now.failed_checks == 0) & (now.forecast > _FAR * target)
@@ -75,7 +73,7 @@ def check(plan: Plan, problem: Problem, limits: Limits, built: Built, state: Sta
     now, target = state.outlook, limits.target
     theta = intercepts.polished(problem, state.point, built.residuals(problem, state.point))
     value, gap, floor = plain_bound(problem, state.lam, theta)
-    reached, settled = (gap <= target) & now.provable, now.ahead <= now.settled * target
+    reached, settled = (gap <= target) & now.provable, _is_settled(now, target)
     steps_to_go = _STEPS_PER_DECADE * jnp.log10(gap / target)
     blocked = ~now.provable | ~(floor <= target / 2) | (steps_to_go > plan.newton_steps)
     stalled = (now.failed_checks > 1) & ~(gap < state.gap / 2)
@@ -94,6 +92,11 @@ def check(plan: Plan, problem: Problem, limits: Limits, built: Built, state: Sta
         gap=gap,
         outlook=now._replace(safety_factor=safety, failed_checks=now.failed_checks + 1),
     )
+
+
+def _is_settled(now: Outlook, target: Array) -> Array:
+    """The proof on a spanning tree is loose, and holds only near the optimum, whatever `tol` is."""
+    return now.ahead <= _SETTLED * jnp.where(now.by_tree, _SETTLED * target.clip(max=TOL), target)
 
 
 def _forecast(problem: Problem, lam: Array, point: Point) -> Array:

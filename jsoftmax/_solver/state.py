@@ -37,7 +37,7 @@ class Outlook(NamedTuple):
     """Estimates that decide when to try the proof. They end no fit."""
 
     provable: Bool[Array, ""]  # by the plain bound: every feature has a penalty
-    settled: Float[Array, ""]  # the share of the target gap below which `ahead` is negligible
+    by_tree: Bool[Array, ""]  # the proof may be the one on a spanning tree
     forecast: Float[Array, ""]  # of the gap that the plain proof would find
     safety_factor: Float[Array, ""]  # by which that has been too low
     ahead: Float[Array, ""]  # the gap that the next step is likely to close

@@ -51,7 +51,9 @@ def test_svmlight_agrees_with_scikit_learn(tmp_path_factory, dense, zero_based, 
         found = sparse.vstack([block.X for block in blocks])
         np.testing.assert_array_equal(found.toarray(), expected.toarray(), strict=True)
         np.testing.assert_array_equal(np.hstack([block.y for block in blocks]), y)
-    assert {len(block.y) for block in blocks[:-1]} <= {rows}
+    assert [len(block.y) for block in blocks] == [
+        len(y[i : i + rows]) for i in range(0, len(y), rows)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
 from sklearn.calibration import CalibratedClassifierCV
@@ -186,6 +187,7 @@ def test_the_search_is_that_of_logistic_regression_cv(K, weights, options):
     assert ours.score(X, y) == pytest.approx(expected.score(X, y), abs=1e-5)
 
 
+@pytest.mark.skipif(sklearn.__version__.startswith("1.8."), reason="its own search raises here")
 def test_folds_may_be_groups_and_may_lack_a_class():
     X, y = data()
     groups = np.where(y == "cat", 0, np.arange(len(y)) % 3)
@@ -221,7 +223,9 @@ def test_only_the_estimators_need_scikit_learn():
     code = """
 import sys; sys.modules["sklearn"] = None
 from jsoftmax import *
+print("imported")
 import jsoftmax.sklearn
 """
-    errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert errors.endswith("pip install scikit-learn\n")
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout == "imported\n"
+    assert done.stderr.endswith("pip install scikit-learn\n")
