@@ -1,4 +1,4 @@
-"""A problem that all contenders solve, with the least objectives that they are judged by."""
+"""A problem that all contenders solve, with the lower bounds that they are judged by."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -8,6 +8,7 @@ import numpy as np
 
 import jsoftmax as js
 from bench import data, judge
+from bench.harness import apart
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Case:
     l1_ratio: float = 0.0
     imbalance: float = 1  # of the largest class over the smallest, in a synthetic set
     least: tuple[float, ...] = ()
+    peer_type: str | None = None  # with one, the features are centred where that changes no model
 
     def __str__(self) -> str:
         lams = f"λ {self.lams[0]:g}" if len(self.lams) == 1 else f"{len(self.lams)} λ"
@@ -29,7 +31,10 @@ class Case:
 
     @cached_property
     def rows(self) -> tuple[Any, np.ndarray]:
-        return data.load(self.name, self.imbalance)
+        X, y = data.load(self.name, self.imbalance)
+        if self.peer_type and self.intercept and isinstance(X, np.ndarray):
+            X = X - X.mean(axis=0, dtype=np.float64).astype(X.dtype)
+        return X.astype(self.peer_type or X.dtype, copy=False), y
 
     @property
     def options(self) -> dict[str, Any]:
@@ -39,7 +44,7 @@ class Case:
         )
 
     def solved(self) -> Self:
-        """With the least objectives, from fits to a hundredth of the gap."""
+        """With lower bounds on the objectives, by the judge's own duality gap."""
         fit = partial(js.fit, *self.rows, self.lams[0], **self.options)
         if len(self.lams) == 1:
             models = [fit(init=fit(), tol=1e-8)]
@@ -47,7 +52,9 @@ class Case:
             models = js.sweep(*self.rows, self.lams, tol=1e-8, **self.options).models
         least = [model.objective for model in models]
         for index in self.judged:
-            least[index] = self.objective(models[index], self.lams[index])
+            least[index] = judge.lower_bound(
+                models[index], *self.rows, self.lams[index], self.l1_ratio, self.intercept
+            )
         return replace(self, least=tuple(least))
 
     @property
@@ -56,6 +63,14 @@ class Case:
         X, y = self.rows
         huge = X.size * (y.max() + 1) > 5e11
         return range(0, len(self.lams), max(1, len(self.lams) // 2) if huge else 1)
+
+    def for_peers(self) -> list[Self]:
+        """As a careful user would hand it to them: centred, and in float32 too if it is not."""
+        types = dict.fromkeys([apart(self._type), "float32"])
+        return [replace(self, peer_type=name) for name in types]
+
+    def _type(self) -> str:
+        return self.rows[0].dtype.name
 
     def objective(self, fit: Any, lam: float) -> float:
         return judge.objective(fit, *self.rows, lam, self.l1_ratio)

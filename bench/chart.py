@@ -23,21 +23,30 @@ def chart(only: str) -> None:
     from matplotlib.figure import Figure
 
     case = apart(Case("MNIST", (1e-4,)).solved)
+    (centred,) = case.for_peers()
     runs = {
-        name if name == "jsoftmax" else peers_estimators.title(name): (_cut_off, case, name)
+        name if name == "jsoftmax" else peers_estimators.title(name): (
+            _cut_off,
+            case if name == "jsoftmax" else centred,
+            name,
+        )
         for name in _ITERATIONS
         if peers_estimators.installed(name)
     }
     if find_spec("torch"):
-        runs["PyTorch LBFGS"] = peers_lbfgs.in_torch, case, (1, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, GAP)
-    figure = Figure((7, 4), layout="constrained")
+        runs["PyTorch LBFGS"] = (
+            peers_lbfgs.in_torch,
+            centred,
+            (1, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, GAP),
+        )
+    figure = Figure((8.5, 4), layout="constrained")
     axes = figure.subplots()
     for name, run in runs.items():
         seconds, gaps, _ = zip(*measure(*run, limit=12).calls, strict=True)
         axes.loglog(seconds, [max(gap, 1e-9) for gap in gaps], ".-", label=name)
     axes.axhline(GAP, color="grey", linestyle=":")
     axes.set(title=str(case), xlabel="seconds, compiled", ylabel="gap")
-    axes.legend(frameon=False)
+    figure.legend(frameon=False, loc="outside right upper")
     figure.savefig(FILE, dpi=110)
 
 

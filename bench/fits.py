@@ -20,6 +20,7 @@ FITS = {
     Case("MNIST", (1e-4,)): _MANY_PARAMETERS,
     Case("Fashion-MNIST", (1e-4,)): _MANY_PARAMETERS,
     Case("Banking77 embeddings", (1e-5,)): _MANY_PARAMETERS,
+    Case("Banking77 embeddings", (3e-7,)): _MANY_PARAMETERS,
     Case("Banking77 embeddings", (1e-8,)): _MANY_PARAMETERS,
     Case("Letter", (1e-4,)): _FEW_PARAMETERS,
     Case("Satellite", (1e-4,)): _FEW_PARAMETERS,
@@ -28,7 +29,8 @@ FITS = {
     Case("DNA", (1e-3,)): _FEW_PARAMETERS,
     Case("Shuttle", (1e-4,)): _FEW_PARAMETERS,
     Case("synthetic 80000×200×2", (1e-5,)): _FEW_PARAMETERS,
-    Case("synthetic 30000×384×300", (1e-4,)): _MANY_PARAMETERS,
+    Case("tuples 20000×256×100", (3e-6,)): _MANY_PARAMETERS,
+    Case("tree 20000×256×100", (3e-7,)): _MANY_PARAMETERS,
     Case("synthetic 500×2000×100", (1e-3,)): _MANY_PARAMETERS,
     Case("synthetic 1000000×10×5", (1e-5,)): _FEW_PARAMETERS,
     Case("synthetic 50000×100×10", (1e-5,), imbalance=1000): _MANY_PARAMETERS,
@@ -55,17 +57,20 @@ def contests(
 
 def add_peers(contest: Contest, case: Case, names: Iterable[str]) -> None:
     """Those of these peers that are installed."""
+    *_, single = variants = case.for_peers()
     for name in names:
         if name == "jaxopt":
-            contest.peer("jaxopt LBFGS", peers_lbfgs.in_jaxopt, case, extra=3)
+            contest.peer("jaxopt LBFGS", peers_lbfgs.in_jaxopt, single, extra=3)
         elif name == "PyTorch":
             if find_spec("torch"):
-                contest.peer("PyTorch LBFGS", peers_lbfgs.in_torch, case, extra=1.5)
+                contest.peer("PyTorch LBFGS", peers_lbfgs.in_torch, single, extra=1.5)
         elif peers_estimators.installed(name):
             run = peers_estimators.fit if len(case.lams) == 1 else peers_estimators.path
-            contest.peer(
-                peers_estimators.title(name), run, case, name, extra=3 * ("tensors" in name)
-            )
+            for variant in variants:
+                title = peers_estimators.title(name) + f", {variant.peer_type}" * (
+                    len(variants) > 1
+                )
+                contest.peer(title, run, variant, name, extra=3 * ("tensors" in name))
 
 
 def fit(only: str) -> None:

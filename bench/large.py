@@ -12,7 +12,7 @@ from bench.case import Case
 from bench.fits import add_peers, contests
 from bench.harness import Clock, on_gpu
 
-_PROBE = Case("synthetic 100000×512×200", (1e-4,))
+_PROBE = Case("tree 100000×512×200", (1e-6,))
 _STREAMED = Case("synthetic 1000000×512×200", (1e-4,)), Case("synthetic 2000000×256×10", (1e-4,))
 _BUDGET = "600 MB"  # of a file of 2,048 MB
 _GPU_PEERS = "cuML", "PyTorch", "lbfgs on tensors", "jaxopt"
@@ -54,8 +54,8 @@ def _streamed(clock: Clock, case: Case) -> None:
 
 def gpu(only: str) -> None:
     """With `--device cpu`, the same code runs on small stand-ins."""
-    names = ("MNIST", "synthetic 1280000×1024×1000")
-    small, big = names if on_gpu() else ("synthetic 2000×50×10", "synthetic 4000×64×100")
+    names = ("MNIST", "tuples 1280000×1024×1000")
+    small, big = names if on_gpu() else ("synthetic 2000×50×10", "tree 4000×64×100")
     cases = [
         Case(small, (1e-4,)),
         Case(small, tuple(np.logspace(0, -5, 96))),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import jsoftmax as js
-from bench import data
+from bench import data, generators
 from bench.harness import apart
 
 
@@ -66,7 +66,7 @@ def _anatomy() -> dict[str, str]:
 def _compiling_fits(d: int, n_classes: int) -> int:
     import jax
 
-    X, y = data.synthetic(3000, d, n_classes)
+    X, y = generators.synthetic(3000, d, n_classes)
     compiling = set()
     for n in np.linspace(100, 3000, 30).astype(int):
 

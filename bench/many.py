@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import jsoftmax as js
-from bench import data, fits, judge, peers_estimators
+from bench import fits, generators, judge, peers_estimators
 from bench.case import Case
 from bench.harness import Clock, apart
 from bench.judge import Fit
@@ -28,7 +28,7 @@ def cv(only: str) -> None:
             contest.ours("estimator", _estimator_folds, case)
         for jobs in (1, 2) if case.name == "Wine" else (2,):
             name = f"scikit-learn {_FOLDED[listed][0]}, `n_jobs={jobs}`"
-            contest.peer(name, _estimator_folds, case, *_FOLDED[listed], jobs)
+            contest.peer(name, _estimator_folds, case.for_peers()[0], *_FOLDED[listed], jobs)
 
 
 def _folds(case: Case) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -76,7 +76,8 @@ def _estimator_folds(
 
 
 def _gap(fit: Any, exact: js.Model, X: np.ndarray, y: np.ndarray) -> float:
-    return judge.gap(*(judge.objective(each, X, y, exact.lam) for each in (fit, exact)))
+    least = judge.lower_bound(exact, X, y, exact.lam)
+    return judge.gap(judge.objective(fit, X, y, exact.lam), least)
 
 
 def batch(only: str) -> None:
@@ -89,7 +90,7 @@ def batch(only: str) -> None:
 
 
 def _stack() -> list[tuple[np.ndarray, np.ndarray]]:
-    return [data.synthetic(*_STACK[1:], seed=seed) for seed in range(_STACK[0])]
+    return [generators.synthetic(*_STACK[1:], seed=seed) for seed in range(_STACK[0])]
 
 
 def _solve_stack() -> list[js.Model]:

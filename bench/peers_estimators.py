@@ -1,4 +1,4 @@
-"""Peers with scikit-learn's interface, each at about the loosest tolerance that reaches the gap."""
+"""Peers with scikit-learn's interface, each stopped as soon as it has reached the gap."""
 
 import os
 import warnings
@@ -32,6 +32,8 @@ _PACKAGES = {
     "lbfgs on tensors": "torch",
 }
 _LEAST_TOL = 1e-9
+_RESOLUTION = 0.04  # of the iterations, in the search for the first within the gap
+_MOST_REPEATS = 10
 
 
 def installed(name: str) -> bool:
@@ -85,21 +87,29 @@ def estimator(case: Case, name: str, **options: Any) -> Any:
 
 
 def fit(clock: Clock, case: Case, name: str) -> None:
-    """Fits that miss the gap only find the tolerance; their time is not counted."""
-    model, rows, passed = estimator(case, name), _placed(case, name), 0.0
-    before = np.inf
-    for _ in range(12):
+    """Tighten the tolerance until a fit reaches the gap, and then bisect for its first iterate that
+    does. Only the fastest call that reached it counts."""
+    model, rows, before = estimator(case, name), _placed(case, name), np.inf
+
+    def timed() -> tuple[float, float]:
         with clock.running():
             model.fit(*rows)
-        seconds = clock.record(gap := case.gap(as_fit(model)))
-        if not gap <= GAP:
-            if gap == before and seconds > 1:  # stalled, and too slow to try on
-                break
-            model.tol, before = _tighter(model.tol, gap), gap
-        elif (passed := passed + seconds) > 1.5:
-            break
-        if model.tol < _LEAST_TOL:
-            break
+        gap = case.gap(as_fit(model))
+        return clock.record(gap), gap
+
+    while not (found := timed())[1] <= GAP:
+        model.tol = _tighter(model.tol, found[1])
+        if model.tol < _LEAST_TOL or (found[1] == before and found[0] > 1):  # stalled, and slow
+            return
+        before = found[1]
+    low, high, step = 0, int(np.max(getattr(model, "n_iter_", 0))), 1
+    while high - low > max(1, _RESOLUTION * high) and name != "cyanure":  # it counts otherwise
+        model.max_iter = max((low + high) // 2, high - step * max(1, int(_RESOLUTION * high)))
+        low, high = (low, model.max_iter) if timed()[1] <= GAP else (model.max_iter, high)
+        step *= 2
+    model.max_iter = model.max_iter if name == "cyanure" else high
+    for _ in range(min(_MOST_REPEATS, int(1.5 / found[0]))):
+        timed()
 
 
 def path(clock: Clock, case: Case, name: str) -> None:

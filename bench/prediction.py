@@ -3,7 +3,7 @@
 import numpy as np
 
 import jsoftmax as js
-from bench import data
+from bench import generators
 from bench.harness import Clock
 from bench.table import Contest
 
@@ -21,7 +21,7 @@ def _predict(clock: Clock, name: str, rows: int, dtype: str) -> None:
 
     from jsoftmax.sklearn import SoftmaxClassifier
 
-    X, y = data.synthetic(2000, 100, 10)
+    X, y = generators.synthetic(2000, 100, 10)
     kind = LogisticRegression if name == "scikit-learn" else SoftmaxClassifier
     model = kind().fit(X.astype(dtype), y)
     function = (model.model_ if name == "`Model`" else model).predict_proba

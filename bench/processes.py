@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import jsoftmax as js
-from bench import data, judge, tutorial
+from bench import data, generators, judge, tutorial
 from bench.case import Case
 from bench.harness import Clock, apart, megabytes
 from bench.table import Contest
@@ -86,7 +86,7 @@ def _write_files(folder: Path) -> None:
     table.to_csv(folder / "mnist.csv", index=False)
     np.savez(folder / "iris.npz", **dict(zip("Xy", data.load("Iris"), strict=True)))
     header = ",".join([*(f"x{i}" for i in range(20)), "label"])
-    table = np.column_stack(data.synthetic(1_000_000, 20, 5))
+    table = np.column_stack(generators.synthetic(1_000_000, 20, 5))
     np.savetxt(folder / "long.csv", table, "%.5g", ",", header=header, comments="")
 
 

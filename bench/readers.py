@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import jsoftmax as js
-from bench import data
+from bench import data, generators
 from bench.harness import Clock, apart
 from bench.table import Contest
 
@@ -54,7 +54,7 @@ def _write_files(folder: Path) -> None:
     from sklearn.datasets import dump_svmlight_file
 
     for n in _SIZES:
-        X, y = data.synthetic(n, 50, 5)
+        X, y = generators.synthetic(n, 50, 5)
         X = X.astype(np.float64).round(5)
         table = pd.DataFrame(X).add_prefix("x").assign(label=y)
         table.to_csv(folder / f"{n}.csv", index=False)

@@ -9,6 +9,7 @@ _L1 = ("newton-cd", "newton-cd-gram", "saga")
 CASES = {
     Case("Banking77 TF-IDF", (1e-5,)): ("newton-cg", "cyanure", "lbfgs"),
     Case("Banking77 TF-IDF", (1e-4,), l1_ratio=1): ("newton-cd", "saga"),
+    Case("Banking77 words", (2e-5,), l1_ratio=1): ("newton-cd", "saga"),
     Case("MNIST", (1e-4,), l1_ratio=1): _L1,
     Case("MNIST", (1e-4,), l1_ratio=0.5): _L1,
     Case("DNA", (1e-3,), l1_ratio=1): _L1,
@@ -26,7 +27,7 @@ def sparse(only: str) -> None:
         else:
             contest.ours("`fit`", ours.fit, case)
             contest.ours("estimator", ours.estimator, case)
-            if "TF-IDF" not in case.name:
+            if "Banking77" not in case.name:
                 contest.ours("`solve`", ours.solve, case)
         fits.add_peers(contest, case, CASES[listed])
         if case.l1_ratio and data.r_has("glmnet"):
