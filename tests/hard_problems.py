@@ -17,7 +17,7 @@ import scipy.sparse
 from barrier import Problem
 
 import jsoftmax as js
-from jsoftmax._runtime import device_data
+from jsoftmax._runtime import device_data, padding
 from jsoftmax._runtime.fitter import Fitter
 from jsoftmax._runtime.memory import budget
 from jsoftmax._solver.planning import footprint, form, plan
@@ -138,6 +138,7 @@ def forced(way):
             (plan, "choose_form", choose_form),
             (plan, "light_steps", lambda *_: 12 * (way.preconditioner == "light")),
             (plan, "_CACHED_ELEMENTS", 2**13 if streamed else plan._CACHED_ELEMENTS),
+            (padding, "_BUCKETS", () if way.preconditioner == "span" else padding._BUCKETS),
             (budget.MemoryBudget, "has_room_for", lambda *_: not streamed),
         ]:
             stack.enter_context(mock.patch.object(owner, name, value))

@@ -90,7 +90,7 @@ def solve(
         stages = Stages(False, stage, unpenalised, support if l1_ratio else None)
         left = np.asarray(max_iter, np.int32) - solution.n_iter
         more = run(shape, stages, *data, solution.theta, left)
-        if not np.isfinite(more.gap):  # there are too many classes for it
+        if not np.isfinite(float(more.gap)):  # there are too many classes for it
             break
         solution = more._replace(n_iter=solution.n_iter + more.n_iter)
     return solution

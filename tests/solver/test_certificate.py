@@ -60,7 +60,7 @@ def unix_times(n=250):
 
 @pytest.fixture
 def small_systems(monkeypatch):
-    monkeypatch.setattr("jsoftmax._solver.planning.plan.MOST_NEWTON_PARAMETERS", 16)
+    monkeypatch.setattr("jsoftmax._solver.planning.newton_plan.MOST_NEWTON_PARAMETERS", 16)
 
 
 @pytest.mark.parametrize("way", hard_problems.WAYS, ids=lambda way: "-".join(way[:4]))
@@ -294,7 +294,7 @@ class TestNoPenalty:
             assert not js.fit(X, y, 0, tol=tol).converged
 
     def test_too_many_features_to_prove_are_named(self, monkeypatch):
-        monkeypatch.setattr("jsoftmax._solver.planning.plan.MOST_NEWTON_PARAMETERS", 8)
+        monkeypatch.setattr("jsoftmax._solver.planning.newton_plan.MOST_NEWTON_PARAMETERS", 8)
         with pytest.warns(js.ConvergenceWarning, match="8 unpenalised features"):
             model = js.fit(*reference.blobs(200, 8, 4, spread=0.3), 0)
         assert model.status == js.Status.PRECISION

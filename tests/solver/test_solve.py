@@ -60,7 +60,7 @@ def test_vmap_over_data_labels_weights_and_lam():
 
 @pytest.mark.parametrize("lam_axis, weight_axis", [(0, None), (None, 0)])
 def test_vmap_makes_no_copy_of_X(lam_axis, weight_axis):
-    n, d, lanes = 100_000, 500, 4
+    n, d, lanes = 300_000, 500, 4  # far larger than the Hessians of Newton's method
 
     def one(X, y, lam, weights):
         return js.solve(X, y, lam, n_classes=3, sample_weight=weights)

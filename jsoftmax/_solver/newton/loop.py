@@ -21,7 +21,7 @@ from jsoftmax._solver.certificate.redundancy import redundant
 from jsoftmax._solver.certificate.rows import Rows
 from jsoftmax._solver.certificate.slopes import Slopes
 from jsoftmax._solver.certificate.spanning_tree import tree_bound
-from jsoftmax._solver.control import first_status, when
+from jsoftmax._solver.control import first_status, select, when
 from jsoftmax._solver.newton.direction import newton_direction
 from jsoftmax._solver.planning.newton_plan import NewtonPlan
 from jsoftmax._solver.problem import Coordinates, Problem
@@ -38,6 +38,8 @@ PROOF_TURNS = 2  # of a plan that takes no steps
 _UNDERDRAW = 0.97  # of the first sample, since a draw may come out larger than asked
 _NOISE_MARGIN = 10  # a probability below the square of this many times the noise may be left out
 _LOST_IN_NOISE = 8  # a step this much shorter than the noise is no step
+_MOST_PROMISED = 10
+_HARMLESS = 1e-7  # a rise of the objective that may be rounding; on a huge cell, slopes can lie
 _SHORT_STEP = 1e-4  # of the target, as a squared length
 
 
@@ -181,12 +183,16 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
 def _line_search(problem: Problem, state: Newton) -> tuple[Array, Array]:
     """The new parameters, and the step length."""
     at, start, direction = Oracle(problem.objective, state.lam), state.point, state.direction
+    # No objective is negative, so a step that promises far more than all of it is cut short.
+    promised = -(start.gradient * direction).sum() - at.increase(start.theta, direction)
+    direction *= jnp.minimum(1, _MOST_PROMISED * start.value / abs(promised))
     if problem.objective.penalty.smooth:
         point, length, _ = wolfe_search(at, start, direction, jnp.bool_(True), jnp.bool_(False))
     else:
         decrease = -(start.gradient * direction).sum() - at.increase(start.theta, direction)
         point, length, _ = armijo_search(at, start, direction, decrease, decrease > 0)
-    return without_absent(problem, point), length
+    harmless = point.value <= start.value + _HARMLESS * jnp.maximum(start.value, OBJECTIVE_FLOOR)
+    return select(harmless, (without_absent(problem, point), length), (start.theta, 0 * length))
 
 
 def _curved_rows(plan: NewtonPlan, at: Slopes, turns: Array, least: Array) -> Rows:
