@@ -30,7 +30,7 @@ from jsoftmax._solver.state import MOST_STEPS, Limits, Phase
 from jsoftmax._solver.steps.line_search import Oracle, armijo_search, wolfe_search
 from jsoftmax._validation.defaults import OBJECTIVE_FLOOR
 
-# Turns that gain next to nothing: a huge cell needs dozens. Four will do if rounding is the cause.
+# Turns in a row that gain next to nothing: a huge cell needs dozens, and rounding shows in four.
 _MOST_IDLE = 120
 _SLIGHT = 1e-6  # of the mean curvature: a row with more is never left out
 _MORE_ROWS = 6  # times as many, in a second try of the proof alone
@@ -157,7 +157,7 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
     slow = state.point.value - slopes.value < limits.target * OBJECTIVE_FLOOR + slopes.unsure
     scale = jnp.maximum(slopes.value, OBJECTIVE_FLOOR)
     stalled |= slow & (slopes.misplaced**2 > limits.target * scale)
-    idle = state.idle + going * jnp.where(stalled | done, jnp.int32(_MOST_IDLE // 4), slow)
+    idle = slow * state.idle + going * jnp.where(stalled | done, jnp.int32(_MOST_IDLE // 4), slow)
     verdicts = {
         Status.INVALID: ~jnp.isfinite(slopes.value),
         Status.CONVERGED: reached & (limits.tol >= limits.target),
