@@ -1,7 +1,6 @@
 """`solve`: the whole fit as one pure function."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -17,12 +16,10 @@ from jsoftmax._model.status import Status
 from jsoftmax._objective import functions
 from jsoftmax._objective.penalties import PENALTIES
 from jsoftmax._solver.implicit import optimum_tangent
-from jsoftmax._solver.planning.plan import make_plan
 from jsoftmax._solver.planning.shape import Shape, default_device, processor
 from jsoftmax._solver.problem import Terms
 from jsoftmax._solver.stages import Found, Inputs, Stages, minimise
 from jsoftmax._solver.state import Limits
-from jsoftmax._solver.xla import compiler_options
 from jsoftmax._validation.defaults import MAX_ITER, TOL
 from jsoftmax._validation.settings import penalty_kind
 
@@ -75,12 +72,12 @@ def solve(
     terms = fit_intercept, sample_weight, offset, l1_ratio, penalty_factor, standardize
     data = X, y, lam, *terms, tol
     unpenalised = _count_unpenalised(d, lam, penalty_factor)
-    if _is_traced((data, init, max_iter, _nothing())):
-        return _nested(shape, Stages(True, "steps", unpenalised), *data, init, max_iter)
-
     # Most fits need no more than the main loop. Where that can be seen, no more is compiled.
-    run = _outermost(shape)
-    solution = run(shape, Stages(True, "none"), *data, init, max_iter)
+    # A `jit` that has all the arguments as constants shows only in the result.
+    traced = _is_traced((data, init, max_iter))
+    solution: Any = None if traced else _solve(shape, Stages(True, "none"), *data, init, max_iter)
+    if traced or _is_traced(solution.status):
+        return _solve(shape, Stages(True, "steps", unpenalised), *data, init, max_iter)
     order: Any = ("steps",) if unpenalised[1] else ("proof", "steps")
     for stage in order:
         if int(solution.status) != Status.PRECISION:
@@ -89,7 +86,7 @@ def solve(
         support += -support % _SUPPORT_STEP
         stages = Stages(False, stage, unpenalised, support if l1_ratio else None)
         left = np.asarray(max_iter, np.int32) - solution.n_iter
-        more = run(shape, stages, *data, solution.theta, left)
+        more = _solve(shape, stages, *data, solution.theta, left)
         if not np.isfinite(float(more.gap)):  # there are too many classes for it
             break
         solution = more._replace(n_iter=solution.n_iter + more.n_iter)
@@ -110,12 +107,7 @@ def _is_traced(values: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
-@jax.jit
-def _nothing() -> int:
-    """Traced inside any `jit`, even one that has all of `solve`'s arguments as constants."""
-    return 0
-
-
+@partial(jax.jit, static_argnums=(0, 1))
 def _solve(shape: Shape, stages: Stages, *arguments: Any) -> Solution:
     X, y, lam, intercept, weights, offset, ratio, factors, standardize, tol, init, most = arguments
     X, K, d = functions.as_matrix(X), shape.n_classes, shape.d
@@ -135,16 +127,6 @@ def _solve(shape: Shape, stages: Stages, *arguments: Any) -> Solution:
     theta, value, status, n_iter, gap = _optimum(shape, stages, Inputs(X, lam, terms, limits), init)
     converged = status == int(Status.CONVERGED)
     return Solution(functions.unstack(theta), value, converged, status, n_iter, gap)
-
-
-_nested = jax.jit(_solve, static_argnums=(0, 1))
-
-
-@cache
-def _outermost(shape: Shape) -> Callable[..., Solution]:
-    """Only the outermost `jit` may give the compiler options."""
-    options = compiler_options(shape.processor, make_plan(shape))
-    return jax.jit(_solve, static_argnums=(0, 1), compiler_options=options)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
