@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,15 @@ def data_dir():
     if not os.environ.get("JSOFTMAX_DATA"):
         pytest.skip("JSOFTMAX_DATA is not set")
     return Path(os.environ["JSOFTMAX_DATA"])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def room_for_programs():
+    """JAX keeps all that it compiles for `solve`, and aborts at Linux's 65,530 memory maps."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 30_000:
+        sys.modules["jax"].clear_caches()
+        gc.collect()
 
 
 @pytest.fixture
