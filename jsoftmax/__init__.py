@@ -3,7 +3,7 @@
 Each name is imported on first use, so reading data or predicting never waits for JAX.
 """
 
-from jsoftmax._validation import fork as _fork  # noqa: F401  # now, so that it sees every fork
+from jsoftmax import _fork  # noqa: F401  # now, so that it sees every fork
 lazy import jsoftmax.io as io  # noqa: F401
 lazy import jsoftmax.plot as plot  # noqa: F401
 lazy from jsoftmax._api.duality_gap import duality_gap

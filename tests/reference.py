@@ -94,3 +94,37 @@ def gap_bound(model, X, y):
     gradient = (softmax(logits + intercept, axis=1) - Y).T @ X / len(y) + model.lam * model.coef
     least = objective(model.coef, intercept, X, y, model.lam) - (gradient**2).sum() / model.lam / 2
     return gap(objective(model.coef, model.intercept, X, y, model.lam), least)
+
+
+def passengers(n, seed):
+    """A made-up table with the troubles of real ones: blanks, text, names, dates and a counter."""
+    import pandas as pd
+
+    rng = np.random.default_rng(seed)
+    sex, rank, age = rng.choice(["female", "male"], n), rng.integers(1, 4, n), rng.gamma(4, 7, n)
+    chance = 1 / (1 + np.exp(2 * (sex == "male") + rank + age / 40 - 3.5))
+    columns = {
+        "PassengerId": np.arange(n) + 1000 * seed,
+        "Survived": (rng.random(n) < chance).astype(int),
+        "Pclass": rank,
+        "Name": [f'Passenger, "No" {seed}-{i}' for i in range(n)],
+        "Sex": sex,
+        "Age": np.where(rng.random(n) < 0.2, np.nan, age.round(1)),
+        "Boarded": pd.Timestamp("1912-04-10") + pd.to_timedelta(rng.integers(3, size=n), "D"),
+        "Fare": (rng.lognormal(4, 1, n) / rank).round(2),
+        "Embarked": rng.choice(["C", "Q", "S", None], n),
+    }
+    return pd.DataFrame(columns)
+
+
+def table_pipeline():
+    """scikit-learn's encoding of `passengers`."""
+    from sklearn.compose import make_column_transformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.preprocessing import OneHotEncoder
+
+    return make_column_transformer(
+        (SimpleImputer(add_indicator=True), ["PassengerId", "Pclass", "Age", "Fare"]),
+        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), ["Sex", "Embarked"]),
+        verbose_feature_names_out=False,
+    )

@@ -58,8 +58,9 @@ def duality_gap(
     lams, settings = agreed_settings(
         processes, lam, fit_intercept, standardize, l1_ratio, group, _TOL, MAX_ITER, memory
     )
+    schema = own.schema if own else None
     data = TrainingSet.checked(
-        X, y, sample_weight, class_weight, classes, offset, penalty_factor, None, processes
+        X, y, sample_weight, class_weight, classes, offset, penalty_factor, schema, processes
     )
     with processes.together():
         given = as_parameters(theta, data, "theta")

@@ -55,10 +55,10 @@ def check_gradient(
     All is done in float64. The differences are taken along random directions, each of which
     tests every entry. `grad_fn(theta, X, y, lam)` is the gradient to check: ours, or your own.
     """
-    X, names = arrays.as_features(X)
+    X = arrays.as_features(X)
     if arrays.is_sparse(X):
         raise TypeError("the pure functions take a dense X; pass some rows of X.toarray()")
-    arrays.check_finite(X, "X", names)
+    arrays.check_finite(X, "X")
     lam, weights = arrays.as_non_negative(lam, "lam"), arrays.as_weights(sample_weight, len(X))
     with jax.enable_x64(True):
         theta = theta if isinstance(theta, Params) else np.asarray(theta)

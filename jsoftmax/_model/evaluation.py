@@ -10,7 +10,7 @@ from jsoftmax._model.metrics import ClassCounts, Metric, softmax
 from jsoftmax._model.model import Model, as_model_features, logit_blocks
 from jsoftmax._model.text import format_table
 from jsoftmax._validation.arrays import as_count, as_weights
-from jsoftmax._validation.labels import as_targets, require_a_match, warn_of_unseen
+from jsoftmax._validation.labels import as_targets, held_out_labels, require_a_match, warn_of_unseen
 
 _CALIBRATION_BINS = 15
 _ACCURACIES = "accuracy", "balanced_accuracy", "top_k_accuracy"
@@ -141,6 +141,7 @@ def evaluate(
     probabilities, the log-loss uses them and the other scores use their likeliest classes.
     For one block of many, set `warn=False`, and call `check_labels` on the sum.
     """
+    y, sample_weight = held_out_labels(X, y, sample_weight)
     X, K = as_model_features(X, model.schema), len(model.classes)
     if not (n := X.shape[0]):
         raise ValueError("X has no rows to score")

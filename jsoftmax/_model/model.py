@@ -10,8 +10,9 @@ from jsoftmax._model import accelerated
 from jsoftmax._model.metrics import Metric, softmax
 from jsoftmax._model.status import Status
 from jsoftmax._validation import arrays
-from jsoftmax._validation.labels import as_targets, check_matches
+from jsoftmax._validation.labels import as_targets, check_matches, held_out_labels
 from jsoftmax.io import ProcessGroup, Schema
+from jsoftmax.io._tables.frames import encode_frame, is_frame
 
 _BLOCK_ELEMENTS = 2**17  # 1 MB of float64, which stays in a core's cache
 _LONG_BLOCK = 32  # times as many rows, where they need no widened copy
@@ -94,6 +95,7 @@ class Model:
         """
         processes, accuracy = ProcessGroup(mesh), Metric("accuracy")
         with processes.together():
+            y, sample_weight = held_out_labels(X, y, sample_weight)
             guesses = self._predict_codes(X, offset)
             if not (n := len(guesses)) and not processes.several:
                 raise ValueError("X has no rows to score")
@@ -133,11 +135,11 @@ def continued(model: Model, history: np.ndarray) -> Model:
 
 
 def as_model_features(X: Any, schema: Schema, name: str = "X") -> Any:
-    """`X` as the matrix that `schema` describes. A frame's columns are matched by name."""
-    if hasattr(X, "columns") and (wanted := schema.feature_names):
-        X = arrays.select_columns(X, wanted, name)
+    """`X` as the matrix that `schema` describes. A frame is encoded, by its columns' names."""
+    if schema.columns and is_frame(X):
+        X = encode_frame(X, schema, name)
     if not accelerated.is_accelerated(X):
-        X, _ = arrays.as_features(X, name)
+        X = arrays.as_features(X, name)
     if X.shape[1] != schema.n_features:
         raise ValueError(f"{name} has {X.shape[1]} features, but the model {schema.n_features}")
     return X

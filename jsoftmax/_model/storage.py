@@ -14,7 +14,7 @@ from jsoftmax._model.status import Status
 from jsoftmax.io import Schema, atomic_write
 
 _FORMAT = "jsoftmax model"
-_VERSION = 2
+_VERSION = 3
 _ARRAYS = "coef", "intercept", "history"
 _MOST_BYTES = 2**34
 
@@ -92,6 +92,8 @@ def read_model(file: BinaryIO) -> Model:
             np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False) for name in _ARRAYS
         )
     classes, schema = _classes(header), Schema.from_dict(header["schema"])
+    if header["version"] < 3:  # no word stood for a missing label
+        schema = schema.with_classes(classes.tolist())
     if (coef.shape, intercept.shape) != ((len(classes), schema.n_features), classes.shape):
         raise ValueError("the shapes of its arrays disagree")
     if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):

@@ -12,12 +12,12 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
+from jsoftmax._fork import refuse_if_forked
 from jsoftmax._objective.design import Design
 from jsoftmax._objective.kernels import matmul
 from jsoftmax._objective.objective import Objective
 from jsoftmax._objective.penalties import Ridge
 from jsoftmax._validation.arrays import sum_tolerance
-from jsoftmax._validation.fork import refuse_if_forked
 
 
 class Params(NamedTuple):

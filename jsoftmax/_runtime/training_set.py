@@ -2,8 +2,8 @@
 
 import numbers
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from jsoftmax._validation import arrays
 from jsoftmax._validation import labels as _labels
 from jsoftmax._validation.labels import ClassWeight
 from jsoftmax.io import ProcessGroup, Schema
+from jsoftmax.io._tables import frames
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +52,17 @@ class TrainingSet:
         pass notices NaN, and `check_features` then finds it."""
         X, y, sample_weight, offset = map(processes.own_rows, (X, y, sample_weight, offset))
         with processes.together():
-            X, names = _as_training_features(X, schema)
+            y, sample_weight, labelled = _labels.without_missing(X, y, sample_weight)
+        processes.agree(frame=frames.is_frame(X))
+        given = schema
+        if schema is None and frames.is_frame(X) and all(X.shape):
+            X, schema = frames.learn_frame(X, labelled, processes)
+        with processes.together():
+            X = _as_training_features(X, schema)
             n, d = X.shape
             soft, weights = _labels.as_soft_labels(y, n), arrays.as_weights(sample_weight, n)
             if _is_quick_to_scan(X, processes):
-                arrays.check_finite(X, "X", names)
+                arrays.check_finite(X, "X")
             if soft is not None:
                 classes = _labels.name_columns(classes, soft.shape[1])
                 labels = classes[soft.argmax(axis=1)]
@@ -63,7 +70,7 @@ class TrainingSet:
                 labels = _labels.as_labels(y, n)
             else:
                 raise ValueError("classes names the columns of probabilities, but y holds labels")
-        processes.agree(features=d, dtype=X.dtype, sparse=arrays.is_sparse(X), columns=names)
+        processes.agree(features=d, dtype=X.dtype, sparse=arrays.is_sparse(X))
         processes.agree(classes=classes, offset=offset is not None)
         n_rows = int(processes.sum(n))
         if soft is None:
@@ -76,7 +83,10 @@ class TrainingSet:
             codes = np.maximum(_labels.encode(labels, classes), 0)  # unknown labels have no weight
             if offset is not None:
                 offset = arrays.as_table(offset, "offset", (n, len(classes)), signed=True)
-            schema = schema or Schema(d, names, integer_labels=classes.dtype.kind in "iu")
+            schema = given or replace(
+                schema or Schema(d), integer_labels=classes.dtype.kind in "iu"
+            )
+            schema = schema.with_classes(classes.tolist())
             factors = _as_factors(penalty_factor, schema)
         digest = None if penalty_factor is None else zlib.crc32(np.ascontiguousarray(factors).data)
         processes.agree(schema=schema, class_weight=class_weight, penalty_factor=digest)
@@ -124,18 +134,29 @@ def _is_quick_to_scan(X: Any, processes: ProcessGroup) -> bool:
     return not processes.several and (arrays.is_sparse(X) or X.size <= arrays.SMALL_ELEMENTS)
 
 
-def _as_training_features(X: Any, schema: Schema | None) -> tuple[Any, tuple[str, ...] | None]:
+def _as_training_features(X: Any, schema: Schema | None) -> Any:
+    if frames.is_frame(X) and schema and {*(schema.columns or [None])} <= {*frames.column_names(X)}:
+        X = frames.encode_frame(X, schema)
     resident = as_resident(X)
-    X, names = arrays.as_features(X) if resident is None else (resident, None)
+    X = arrays.as_features(X) if resident is None else resident
     n, d = X.shape
     if not n or not d:
         raise ValueError(f"X has no {'columns' if n else 'rows'}: its shape is {X.shape}")
-    if names and len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
-        raise ValueError(f"X has more than one column named {repeated!r}")
     if schema is not None and schema.n_features != d:
         raise ValueError(f"X has {d} features, but the schema {schema.n_features}")
-    return X, names
+    return X
+
+
+def _by_feature(values: Mapping, schema: Schema, name: str) -> Iterator[tuple[Any, Any, Any]]:
+    """Each key, its features and its value. A key is a feature, or a column that gave several."""
+    places = schema.spans | {key: [place] for place, key in enumerate(schema.feature_names or ())}
+    for key, value in values.items():
+        if str(key) in places:
+            yield key, places[str(key)], value
+        elif not places and isinstance(key, numbers.Integral) and 0 <= int(key) < schema.n_features:
+            yield key, [int(key)], value
+        else:
+            raise ValueError(f"{name} names {key!r}, which is not a feature")
 
 
 def _as_factors(penalty_factor: Any, schema: Schema) -> np.ndarray:
@@ -146,10 +167,6 @@ def _as_factors(penalty_factor: Any, schema: Schema) -> np.ndarray:
     if not isinstance(penalty_factor, Mapping):
         return arrays.as_table(penalty_factor, "penalty_factor", (d,), signed=False)
     factors = np.ones(d)
-    places = {name: place for place, name in enumerate(schema.feature_names or ())}
-    for key, factor in penalty_factor.items():
-        place = places.get(str(key)) if places else key
-        if not isinstance(place, numbers.Integral) or not 0 <= int(place) < d:
-            raise ValueError(f"penalty_factor names {key!r}, which is not a feature")
-        factors[int(place)] = arrays.as_non_negative(factor, f"penalty_factor[{key!r}]")
+    for key, places, factor in _by_feature(penalty_factor, schema, "penalty_factor"):
+        factors[places] = arrays.as_non_negative(factor, f"penalty_factor[{key!r}]")
     return factors

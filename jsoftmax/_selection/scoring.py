@@ -11,7 +11,7 @@ from jsoftmax._model.metrics import Metric, softmax
 from jsoftmax._model.model import Model, as_model_features, logit_blocks
 from jsoftmax._runtime.training_set import TrainingSet
 from jsoftmax._validation.arrays import as_table, as_weights, check_finite, is_sparse
-from jsoftmax._validation.labels import Targets, as_targets, check_matches
+from jsoftmax._validation.labels import Targets, as_targets, check_matches, held_out_labels
 from jsoftmax.io import ProcessGroup
 
 _JACKKNIFE_GROUPS = 10  # each costs one more score of the held-out rows
@@ -108,6 +108,7 @@ def as_validation_set(validation: Any, data: TrainingSet) -> ValidationSet:
         raise TypeError("validation must be a fraction, or (X, y) with optional weights and offset")
     X, y, weights, offset = map(processes.own_rows, (*validation, None, None)[:4])
     with processes.together():
+        y, weights = held_out_labels(X, y, weights)
         X = as_model_features(X, data.schema, "the validation X")
         if not (n := X.shape[0]):
             raise ValueError("the validation X has no rows")

@@ -3,7 +3,6 @@
 import math
 import numbers
 import sys
-from collections import Counter
 from decimal import Decimal
 from typing import Any, NoReturn
 
@@ -16,40 +15,17 @@ _SCAN_ELEMENTS = 2**20  # at a time, so that a scan takes no memory in proportio
 _REAL = (numbers.Real, np.bool_, Decimal)
 
 
-def as_features(X: Any, name: str = "X") -> tuple[Any, tuple[str, ...] | None]:
-    """A numeric array or canonical CSR matrix, not copied if it is one already, and any names."""
+def as_features(X: Any, name: str = "X") -> Any:
+    """A numeric array or canonical CSR matrix, not copied if it is one already."""
     if is_sparse(X):
-        return _as_csr(X, name), None
-    matrix, names = as_array(X, name), column_names(X)
+        return _as_csr(X, name)
+    matrix = as_array(X, name)
     if matrix.ndim != 2:
         raise ValueError(
             f"{name} must have shape (rows, features), not {matrix.shape}; "
             f"reshape it, for example with {name}.reshape(len({name}), -1)"
         )
-    return as_numbers(matrix, name, names), names
-
-
-def column_names(X: Any) -> tuple[str, ...] | None:
-    """The names of a frame's columns as text, which is how files and models hold them."""
-    attribute = "column_names" if hasattr(type(X), "column_names") else "columns"  # for Arrow
-    return tuple(map(str, getattr(X, attribute, ()))) or None
-
-
-def select_columns(X: Any, wanted: tuple[str, ...], name: str) -> Any:
-    """A frame's `wanted` columns in that order. Anything without names is returned as it is."""
-    given = column_names(X)
-    if given is None or given == wanted:
-        return X
-    counts = Counter(given)
-    if counts.keys().isdisjoint(wanted) and list(X.columns) == list(range(len(given))):
-        return X  # pandas' numbers for the columns of a bare array
-    for column in wanted:
-        if not counts[column]:
-            raise ValueError(f"{name} lacks the column {column!r}, which the model needs")
-        if counts[column] > 1:
-            raise ValueError(f"{name} has more than one column named {column!r}")
-    places = {column: place for place, column in enumerate(given)}
-    return X.iloc[:, [places[c] for c in wanted]] if hasattr(X, "iloc") else X.select(wanted)
+    return as_numbers(matrix, name)
 
 
 def is_sparse(X: Any) -> bool:
@@ -84,7 +60,7 @@ def as_array(values: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
 
 
-def as_numbers(array: np.ndarray, name: str, names: tuple[str, ...] | None = None) -> np.ndarray:
+def as_numbers(array: np.ndarray, name: str) -> np.ndarray:
     """The array if its type is a real one; otherwise in float64, if all its values are real."""
     if np.can_cast(array.dtype, np.longdouble):
         return array
@@ -93,7 +69,7 @@ def as_numbers(array: np.ndarray, name: str, names: tuple[str, ...] | None = Non
     if all(issubclass(kind, _REAL) for kind in set(map(type, array.flat))):
         return array.astype(np.float64)
     bad = ~np.vectorize(lambda value: isinstance(value, _REAL), otypes=[bool])(array)
-    raise ValueError(f"{name} has {array[bad][0]!r}, not a number, at {_place(bad, names)}")
+    raise ValueError(f"{name} has {array[bad][0]!r}, not a number, at {_place(bad, None)}")
 
 
 def check_finite(

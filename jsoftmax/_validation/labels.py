@@ -2,16 +2,21 @@
 
 import numbers
 import warnings
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from jsoftmax._validation.arrays import as_array, as_non_negative, as_probabilities, check_finite
+from jsoftmax._validation.arrays import (
+    as_array,
+    as_non_negative,
+    as_probabilities,
+    as_weights,
+    check_finite,
+)
 from jsoftmax.io import ProcessGroup
-from jsoftmax.io._labels import listing
-from jsoftmax.io._numerals import label_value
+from jsoftmax.io._labels import counted, listing, places_by_value
+from jsoftmax.io._tables.frames import is_frame
 
 ClassWeight = Mapping[Any, float] | Literal["balanced"] | None
 
@@ -19,12 +24,12 @@ ClassWeight = Mapping[Any, float] | Literal["balanced"] | None
 # and a share of the rows. Fractions are suspect sooner than whole numbers or text.
 _MOST_FRACTIONS = 20, 1 / 4
 _MOST_CLASSES = 5000, 1 / 2
+_NOTHING = "None", "nan", "<NA>", "NaT"  # how the objects that stand for no value print
 
 
 def as_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     """One label for each row: all numbers, all booleans or all text, and none missing."""
-    # As objects, because NumPy would turn a list of numbers and text into text without a word.
-    labels = np.array(y, dtype=object) if isinstance(y, list | tuple) else as_array(y, name)
+    labels = _as_array(y, name)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
@@ -40,6 +45,41 @@ def as_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     elif labels.dtype.kind not in "biuUSO":
         raise TypeError(f"{name} must hold numbers, booleans or text, not {labels.dtype}")
     return labels
+
+
+def without_missing(X: Any, y: Any, weights: Any) -> tuple[Any, Any, np.ndarray]:
+    """Labels and weights, and the mask of the rows of a frame `X` that have a label.
+
+    The others get some label and no weight, so that all else about the rows stays in step.
+    """
+    labelled = np.ones(len(X) if is_frame(X) else 0, bool)
+    labels = _as_array(y, "y") if labelled.size else labelled
+    if labels.shape not in (labelled.shape, (len(labelled), 1)) or labels.dtype.kind not in "fO":
+        return y, weights, labelled
+    labels = labels.ravel()
+    if labels.dtype.kind == "f":
+        labelled = ~np.isnan(labels)
+    elif set(map(type, labels)) != {str}:
+        labelled = np.array([str(v) not in _NOTHING or isinstance(v, str) for v in labels])
+    if labelled.all():
+        return y, weights, labelled
+    if not labelled.any():
+        raise ValueError("no row has a label in y")
+    labels = np.where(labelled, labels, labels[labelled][:1])
+    return labels, as_weights(weights, len(labels)) * labelled, labelled
+
+
+def held_out_labels(X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
+    """The same for rows that are scored, with a warning that counts those left out."""
+    y, weights, labelled = without_missing(X, y, weights)
+    if count := int((~labelled).sum()):
+        warnings.warn(f"left out {counted(count, 'row')} without a label", stacklevel=3)
+    return y, weights
+
+
+def _as_array(y: Any, name: str) -> np.ndarray:
+    # As objects, because NumPy would turn a list of numbers and text into text without a word.
+    return np.array(y, dtype=object) if isinstance(y, list | tuple) else as_array(y, name)
 
 
 def as_soft_labels(y: Any, n_rows: int, name: str = "y") -> np.ndarray | None:
@@ -107,12 +147,8 @@ def encode(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
         unknown = classes[codes] != labels
     if unknown.any():
         others, which = np.unique(labels[unknown], return_inverse=True)
-        values = [label_value(str(label)) for label in classes]
-        counts = Counter(values)
-        places = {value: code for code, value in enumerate(values) if counts[value] == 1}
-        places.pop(None, None)
-        found = [places.get(label_value(str(label)), -1 - i) for i, label in enumerate(others)]
-        codes[unknown] = np.array(found)[which]
+        found = np.array(places_by_value(others, classes))
+        codes[unknown] = np.where(found < 0, -1 - np.arange(len(found)), found)[which]
     return codes
 
 
@@ -133,9 +169,9 @@ def check_matches(
     targets: Targets, weights: np.ndarray, classes: np.ndarray, name: str, processes: ProcessGroup
 ) -> None:
     """Report the rows with weight, of all processes, whose labels match no class."""
-    counted, known = weights > 0, targets.codes >= 0
-    unseen = processes.union(targets.labels[counted & ~known]).tolist()
-    require_a_match(processes.max((counted & known).any()), unseen, classes, name)
+    weighty, known = weights > 0, targets.codes >= 0
+    unseen = processes.union(targets.labels[weighty & ~known]).tolist()
+    require_a_match(processes.max((weighty & known).any()), unseen, classes, name)
     warn_of_unseen(unseen, classes, name)
 
 

@@ -14,6 +14,7 @@ from jsoftmax.cli import _inputs, _options, _outputs, _report
 @click.argument("model_file", metavar="MODEL", type=_options.FILE)
 @click.argument("data")
 @_options.labels
+@_options.layout
 @_options.first_index
 @_options.offset
 @click.option("--top-k", "k", type=int, help="For top-k accuracy.  [default: 5, or K - 1]")
@@ -35,7 +36,7 @@ def evaluate(
     parts = (
         js.evaluate(model, block.X, block.y, block.sample_weight, offset=shift, k=k, warn=False)
         for block, shift in _inputs.with_offsets(blocks, offset)
-        if block.sample_weight is None or block.sample_weight.any()
+        if len(block.y) and (block.sample_weight is None or block.sample_weight.any())
     )
     first = next(parts, None)
     if first is None:

@@ -13,6 +13,8 @@ import jsoftmax as js
 from jsoftmax.cli import _outputs
 from jsoftmax.cli._runtime import import_jax_meanwhile
 
+LAYOUT = "first_index", "separator", "header"  # the options that apply to every source
+
 
 def take_dataset(
     options: dict[str, Any],
@@ -22,7 +24,7 @@ def take_dataset(
 ) -> js.Dataset:
     """Remove the options that describe the data, check the outputs, and read the data."""
     source = options.pop("data")
-    names = "test", "label", "labels", "weight", "ignore", "categorical", "first_index"
+    names = "test", "label", "labels", "weight", "ignore", "categorical", "not_missing", *LAYOUT
     reading = {name: options.pop(name) for name in names if name in options}
     if source is None:
         command = click.get_current_context().command_path
@@ -38,7 +40,10 @@ def take_dataset(
         hosts=hosts,
     )
     import_jax_meanwhile()
-    return js.load_dataset(source, mesh=hosts.mesh, **reading)
+    data = js.load_dataset(source, mesh=hosts.mesh, **reading)
+    for note in data.schema.notes if hosts.first else ():
+        click.echo(note, err=True)
+    return data
 
 
 def fit_arguments(
@@ -47,7 +52,7 @@ def fit_arguments(
     """This process's rows, and the keywords of `fit` or `sweep` from the options that are left."""
     with hosts.together():
         files = options.pop("soft_labels"), options["offset"]
-        soft, offset = (file and js.io.load_npy(file) for file in files)
+        soft, offset = (file and _labelled(js.io.load_npy(file), data) for file in files)
     X, y, weights = data.X, data.y, data.sample_weight
     if options.pop("split_rows"):
         X, y, weights, soft, offset = map(_own_share, (X, y, weights, soft, offset))
@@ -75,12 +80,21 @@ def with_offsets(
     """Each block of rows with its rows of the offset, if there is one."""
     offset, start = js.io.load_npy(path) if path else None, 0
     for block in blocks:
-        rows = slice(start, start := start + block.X.shape[0])
+        rows = slice(start, start := start + block.X.shape[0] + len(block.unlabelled_rows))
         if offset is not None and offset.shape[:1] < (start,):
             raise ValueError(f"{path} has fewer rows than the data")
-        yield block, None if offset is None else offset[rows]
+        yield block, None if offset is None else _labelled(offset[rows], block)
     if offset is not None and len(offset) > start:
         raise ValueError(f"{path} has more rows than the data")
+
+
+def _labelled(values: Any, data: js.Dataset) -> Any:
+    """Values for each row of a file, without those of the rows that have no label."""
+    if not data.unlabelled_rows:
+        return values
+    if values.shape[:1] != (n := len(data.y) + len(data.unlabelled_rows),):
+        raise ValueError(f"offsets and soft labels need {n} rows, also those without a label")
+    return np.delete(values, data.unlabelled_rows, axis=0)
 
 
 def _check_test_labels(data: js.Dataset, trained: Any, hosts: js.io.ProcessGroup) -> None:

@@ -48,6 +48,19 @@ first_index = click.option(
     type=click.IntRange(0, 1),
     help="Of an svmlight file, for a model of other data.  [default: as its indices show]",
 )
+layout = _all(
+    click.option(
+        "--separator",
+        metavar="MARK",
+        type=lambda text: "\t" if text in ("\\t", "tab") else text,
+        help="Between a text table's cells.  [default: as its rows show]",
+    ),
+    click.option(
+        "--header/--no-header",
+        default=None,
+        help="Whether its first row holds names. Without one, columns are named 1, 2, ...",
+    ),
+)
 labels = _all(
     click.option("--label", metavar="COLUMN", help="A table's label column."),
     click.option("--labels", metavar="FILE", help="The labels of an array or IDX file."),
@@ -55,15 +68,22 @@ labels = _all(
 data = _all(
     click.argument("data", required=False),
     labels,
+    layout,
     click.option("--weight", metavar="COLUMN", help="A table's column of row weights."),
     click.option(
-        "--ignore", metavar="COLUMN", multiple=True, help="Leave a column out. Repeatable."
+        "--ignore", metavar="COLUMNS", multiple=True, help="Leave these out, such as id,name."
     ),
     click.option(
         "--categorical",
-        metavar="COLUMN",
+        metavar="COLUMNS",
         multiple=True,
-        help="One-hot encode a column. Repeatable.",
+        help="One-hot encode these, though they hold numbers, dates or identifiers.",
+    ),
+    click.option(
+        "--not-missing",
+        metavar="WORD",
+        multiple=True,
+        help="Take a word such as NA for a real label or category. Repeatable.",
     ),
 )
 training = _all(

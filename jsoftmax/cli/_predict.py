@@ -3,18 +3,25 @@
 import sys
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import click
+lazy import numpy as np
+lazy import polars as pl
 
 import jsoftmax as js
 from jsoftmax.cli import _inputs, _options, _outputs
-from jsoftmax.cli._report import as_text, csv_bytes
+from jsoftmax.cli._csv import write_csv
 
 
 @click.command(epilog=_options.DATA_HELP)
 @click.argument("model_file", metavar="MODEL", type=_options.FILE)
 @click.argument("data")
 @click.option("--proba", is_flag=True, help="Add each class's probability.")
+@click.option(
+    "--keep", metavar="COLUMNS", multiple=True, help="Copy these to the output, such as id,date."
+)
+@_options.layout
 @_options.first_index
 @_options.offset
 @click.option("-o", "--output", type=_options.FILE, help="Write to this file, not standard output.")
@@ -22,26 +29,27 @@ def predict(
     model_file: Path,
     data: str,
     proba: bool,
-    first_index: int | None,
     offset: Path | None,
     output: Path | None,
+    **reading: Any,
 ) -> None:
     """Write the label of each row as CSV. Of data with a test split, that split is used."""
     _outputs.check([output], sources=[data], files=[model_file, offset])
     model = js.load(model_file)
-    classes = model.classes.tolist()
-    cells = [as_text(label) for label in classes]
-    rows = [["prediction", *(f"p({label})" for label in classes if proba)]]
-    blank = ("",) * len(rows[0])
+    classes = [str(label) for label in model.classes.tolist()]
+    names = ["prediction", *(f"p({label})" for label in classes if proba)]
     with js.io.atomic_write(output) if output else nullcontext(sys.stdout.buffer) as file:
-        blocks = js.read_blocks(data, model.schema, with_labels=False, first_index=first_index)
-        for block, shift in _inputs.with_offsets(blocks, offset):
-            chances = model.predict_proba(block.X, offset=shift)
-            labels = [cells[code] for code in chances.argmax(axis=1).tolist()]
-            columns = chances.T.tolist() if proba else ()
-            records = list(zip(labels, *columns, strict=True))
-            for row in reversed(block.blank_rows):
-                records.insert(row, blank)
-            file.write(csv_bytes([*rows, *records]))
-            rows = []
+        blocks = js.read_blocks(data, model.schema, with_labels=False, **reading)
+        for number, (block, shift) in enumerate(_inputs.with_offsets(blocks, offset)):
+            scores = (model.predict_proba if proba else model.decision_function)(
+                block.X, offset=shift
+            )
+            kept = [] if block.kept is None else block.kept.get_columns()
+            columns = [*kept, pl.Series(classes).gather(scores.argmax(axis=1))]
+            columns += map(pl.Series, scores.T) if proba else ()
+            frame = pl.DataFrame({str(i): column for i, column in enumerate(columns)})
+            if block.blank_rows:
+                rows = np.insert(np.arange(len(frame)), block.blank_rows, len(frame))
+                frame = pl.concat([frame, frame.clear(1)])[rows]
+            write_csv(frame, file, None if number else [*(column.name for column in kept), *names])
         file.flush()

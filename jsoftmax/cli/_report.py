@@ -1,11 +1,8 @@
 """What the commands print and write."""
 
-import csv
-import io
 import json
-import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -21,7 +18,6 @@ _FORMATS = {
     "train_accuracy": ".2%",
     "test_accuracy": ".2%",
 }
-_FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?!\d*\.?\d*$)")
 
 
 def summarise(
@@ -66,15 +62,3 @@ def print_summary(summary: Mapping[str, Any]) -> None:
 def print_json(value: Mapping[str, Any]) -> None:
     """One object on one line."""
     click.echo(json.dumps(value, allow_nan=False))
-
-
-def as_text(value: Any) -> Any:
-    """A CSV cell that no spreadsheet will run as a formula."""
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
-
-
-def csv_bytes(rows: Iterable[Iterable[Any]]) -> bytes:
-    """Rows as UTF-8 CSV."""
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import click
+lazy import polars as pl
 
 import jsoftmax as js
 from jsoftmax.cli import _inputs, _job, _options, _outputs, _report
+from jsoftmax.cli._csv import write_csv
 from jsoftmax.cli._runtime import run_jax
 
 
@@ -69,7 +71,7 @@ def sweep(
     if ways > 1:
         raise click.UsageError("give only one of --cv, --holdout and --validation")
     so_far: dict[str, js.SweepResult] = {}
-    first_index = options["first_index"]
+    layout = {name: options[name] for name in _inputs.LAYOUT}
     try:
         with _job.joined(options) as hosts:
             outputs = output, table, picture
@@ -78,9 +80,7 @@ def sweep(
             options["validation"] = holdout
             if validation:
                 with hosts.together():
-                    held_out = js.load_dataset(
-                        validation, schema=data.schema, first_index=first_index
-                    )
+                    held_out = js.load_dataset(validation, schema=data.schema, **layout)
                 options["validation"] = held_out.X, held_out.y, held_out.sample_weight
             elif not ways:
                 options["cv"] = 5
@@ -116,4 +116,4 @@ def _show(result: js.SweepResult, facts: dict[str, Any], table: Path | None, as_
         click.echo(result)
     if table:
         with js.io.atomic_write(table) as file:
-            file.write(_report.csv_bytes([rows[0], *map(dict.values, rows)]))
+            write_csv(pl.DataFrame(rows, infer_schema_length=None), file, list(rows[0]))

@@ -1,11 +1,12 @@
 """Reading and writing data, on one process or on several. Only a `mesh` brings in JAX."""
 
 from jsoftmax.io._atomic import atomic_write, check_writable
-from jsoftmax.io._dataset import Dataset, Schema
+from jsoftmax.io._dataset import Dataset
 from jsoftmax.io._idx import load_idx, save_idx
 from jsoftmax.io._load import SAMPLE, load_dataset, read_blocks
 from jsoftmax.io._npy import load_npy
 from jsoftmax.io._process_group import ProcessGroup
+from jsoftmax.io._schema import Schema
 from jsoftmax.io._sources import source_files
 
 __all__ = [

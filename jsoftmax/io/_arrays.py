@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 lazy from scipy.sparse import csr_array
 
-from jsoftmax.io._dataset import MAX_BLOCK_ROWS, Dataset, Request, Schema
+from jsoftmax.io._dataset import MAX_BLOCK_ROWS, Dataset, Request
 from jsoftmax.io._labels import are_integers, match_labels, warn_of_near_twins
 from jsoftmax.io._memory import aligned_empty
 from jsoftmax.io._pixels import BYTE_SCALE, pixel_scale, scale_pixels
+from jsoftmax.io._schema import Schema
 
 MAX_SPARSE_SIZE = 2**28  # of either axis
 

@@ -1,17 +1,19 @@
 """Opening files that may be compressed, or may not hold the data at all."""
 
 import bz2
+import csv
 import gzip
 import io
 import lzma
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 MAX_LINE_CHARACTERS = 2**26
+PARQUET_MAGIC = b"PAR1"
 
 
 class Record(NamedTuple):
@@ -19,7 +21,6 @@ class Record(NamedTuple):
 
     line: int
     text: str
-    blanks: Sequence[int] = ()  # the lines of the rows of blank cells just above it
 
 
 @contextmanager
@@ -66,10 +67,31 @@ def text_lines(path: Path) -> Iterator[str]:
         with open_unpacked(path) as stream, io.TextIOWrapper(stream, "utf-8-sig") as text:
             while line := text.readline(MAX_LINE_CHARACTERS + 1):
                 if len(line) > MAX_LINE_CHARACTERS:
-                    raise ValueError(
-                        f"{path}: a line is past the limit of {MAX_LINE_CHARACTERS:,} characters"
-                    )
+                    raise _too_long(path)
                 yield line
     except UnicodeDecodeError as error:
-        near = error.object[max(error.start - 12, 0) : error.end + 12]
-        raise ValueError(f"{path}: not UTF-8 text, near {near!r}; save it as UTF-8") from None
+        raise not_utf8(path, error) from None
+
+
+def line_blocks(path: Path, size: int) -> Iterator[bytes]:
+    """A file's bytes, about `size` at a time, cut at line ends that are not within quotes."""
+    with open_unpacked(path) as stream:
+        while block := stream.read(size):
+            parts = [block, stream.readline(MAX_LINE_CHARACTERS + 1)]
+            quotes = sum(part.count(b'"') for part in parts if b'"' in part)
+            left = csv.field_size_limit()  # a quote that stays open for longer is a stray one
+            while quotes % 2 and left > 0 and (line := stream.readline(MAX_LINE_CHARACTERS + 1)):
+                parts.append(line)
+                quotes, left = quotes + line.count(b'"'), left - len(line)
+            if max(map(len, parts[1:])) > MAX_LINE_CHARACTERS:
+                raise _too_long(path)
+            yield b"".join(parts)
+
+
+def not_utf8(path: Path, error: UnicodeDecodeError) -> ValueError:
+    near = error.object[max(error.start - 12, 0) : error.end + 12]
+    return ValueError(f"{path}: not UTF-8 text, near {near!r}; save it as UTF-8")
+
+
+def _too_long(path: Path) -> ValueError:
+    return ValueError(f"{path}: a line is past the limit of {MAX_LINE_CHARACTERS:,} characters")

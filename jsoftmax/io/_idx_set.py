@@ -14,7 +14,7 @@ from jsoftmax.io._labels_file import read_labels, sibling_labels
 
 _NAME = re.compile(
     r"(?P<prefix>[^.].*?)??(?P<split>train|t10k|test)?[-_.]?(?P<kind>images|labels)"
-    r"([-_.]idx\d*([-_.][a-z]+)??|[-_.]ubyte)(\.gz|\.xz)?",
+    r"([-_.]idx\d*([-_.][a-z]+)??|[-_.]ubyte)(\.gz|\.bz2|\.xz)?",
     re.IGNORECASE,
 )
 # Where to look below a folder, nearest first. torchvision uses `MNIST/raw/`.
@@ -100,5 +100,5 @@ def _read(split: _Split, request: Request) -> Iterator[Dataset]:
             f"{split.images}: shape {X.shape} is that of labels; are images and labels swapped?"
         )
     if request.with_labels:
-        y = read_labels(request.labels or split.labels or sibling_labels(split.images))
+        y = read_labels(request.labels or split.labels or sibling_labels(split.images), len(X))
     return array_blocks(str(split.images), X, y, request, are_images=True)

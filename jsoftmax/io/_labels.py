@@ -3,13 +3,22 @@
 import re
 import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
-from jsoftmax.io._numerals import label_value
-
 LABEL_NAMES = ("label", "target", "class", "y")
+MISSING_WORDS = frozenset(
+    ["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "Null"]
+)
+
+_NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+_SAVETXT = re.compile(r"-?[0-9]\.[0-9]{18}e\+0[0-9]")  # as numpy.savetxt writes every number
 
 
 def tidy(text: str) -> str:
@@ -17,10 +26,43 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.rstrip("\0").strip())
 
 
-def listing(values: Sequence[object], limit: int = 12) -> str:
+def _shortened(value: object) -> str:
+    return repr(value[:40] if isinstance(value, str) else value)
+
+
+def listing(values: Sequence[Any], limit: int = 12, show: Callable[[Any], str] = _shortened) -> str:
     """Values for a one-line message."""
-    shown = ", ".join(repr(v[:40] if isinstance(v, str) else v) for v in values[:limit])
+    shown = ", ".join(map(show, values[:limit]))
     return shown if len(values) <= limit else f"{shown}, ... ({len(values):,} in all)"
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def label_value(text: str) -> Decimal | float | None:
+    """The number that a label spells, if any. Whole numbers are exact, whatever their size."""
+    if not _NUMERAL.fullmatch(text):
+        return {"true": 1.0, "false": 0.0}.get(text.lower())
+    value = Decimal(text)
+    return value if value == value.to_integral_value() else float(value)
+
+
+def places_by_value(texts: Iterable[object], known: Iterable[object]) -> list[int]:
+    """For each text, the place of the one among `known` with the same number or time, or -1."""
+    values = [_value(str(text)) for text in known]
+    counts = Counter(values)
+    places = {value: place for place, value in enumerate(values) if counts[value] == 1}
+    places.pop(None, None)
+    return [places.get(_value(str(text)), -1) for text in texts]
+
+
+def _value(text: str) -> object:
+    if (number := label_value(text)) is None:
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
+    return number
 
 
 def are_integers(y: np.ndarray) -> bool | None:
@@ -31,6 +73,8 @@ def are_integers(y: np.ndarray) -> bool | None:
 def parse_labels(texts: Sequence[str]) -> np.ndarray:
     """int64 if writing the integers back would give the same text, and the text otherwise."""
     y = np.array(texts, str)
+    if all(map(_SAVETXT.fullmatch, texts)) and not (y.astype(float) % 1).any():
+        return y.astype(float).astype(np.int64)
     return y.astype(np.int64) if all(map(_is_integer, set(texts))) else y
 
 

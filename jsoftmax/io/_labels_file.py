@@ -5,13 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from jsoftmax.io._csv import CsvTable
-from jsoftmax.io._files import first_bytes, text_lines
+from jsoftmax.io._files import PARQUET_MAGIC, first_bytes, text_lines
 from jsoftmax.io._idx import load_idx
 from jsoftmax.io._labels import LABEL_NAMES, listing, parse_labels, tidy
 from jsoftmax.io._npy import NPY_MAGIC, label_vector, load_npy
-from jsoftmax.io._parquet import PARQUET_MAGIC, ParquetTable
-from jsoftmax.io._table import table_labels
+lazy from jsoftmax.io._tables.label_column import table_labels
 
 _LABEL_WORDS = {*LABEL_NAMES, "labels", "targets"}
 _FEATURE_WORDS = {"x", "data", "embeddings", "features", "images", "vectors"}
@@ -40,25 +38,24 @@ def has_labels_name(path: Path) -> bool:
     return bool(_words(path.stem) & _LABEL_WORDS)
 
 
-def read_labels(path: Path) -> np.ndarray:
+def read_labels(path: Path, n_rows: int) -> np.ndarray:
+    """The labels of `n_rows` rows, a number that shows whether a CSV file has a header."""
     start = first_bytes(path)
     if start.startswith(NPY_MAGIC):
         return label_vector(str(path), load_npy(path))
     if start.startswith(PARQUET_MAGIC):
-        return table_labels(ParquetTable(path))
+        return table_labels(path, header=True)
     if start.startswith(b"\0\0"):
         return _idx_labels(path)
     lines = [text for line in text_lines(path) if (text := tidy(line))]
-    return table_labels(CsvTable(path)) if _is_table(path, lines) else parse_labels(lines)
-
-
-def _is_table(path: Path, lines: list[str]) -> bool:
-    """Whether a text file has a header, quotes or several columns, and is not a bare list."""
-    if not lines:
-        return False
-    cells = re.split(r'[,;\t"]', lines[0].lower())
-    has_header = any(cell.strip() in LABEL_NAMES for cell in cells) and lines.count(lines[0]) == 1
-    return has_header or (len(cells) > 1 and bool({"csv", "tsv"} & _words(path.name)))
+    first = re.split(r'[,;\t"]', "".join(lines[:1]).lower())
+    is_csv = bool({"csv", "tsv"} & _words(path.name))
+    named = any(cell.strip() in LABEL_NAMES for cell in first) and lines.count(lines[0]) == 1
+    # pandas heads a Series by its name, or by 0. Any other value that comes again is a label.
+    headed = is_csv and len(lines) == n_rows + 1 and (lines[0] == "0" or lines[0] not in lines[1:])
+    if named or headed or (is_csv and (len(first) > 1 or any(line[0] == '"' for line in lines))):
+        return table_labels(path, header=named or headed)
+    return parse_labels(lines)
 
 
 def _words(text: str) -> set[str]:

@@ -19,7 +19,9 @@ def matrix_reader(load: Callable[[Path], Any], path: Path) -> Reader:
 
 def _read_matrix(load: Callable[[Path], Any], path: Path, request: Request) -> Iterator[Dataset]:
     X = load(path)
-    y = read_labels(request.labels or sibling_labels(path)) if request.with_labels else None
+    y = None
+    if request.with_labels:
+        y = read_labels(request.labels or sibling_labels(path), X.shape[0] if X.shape else 0)
     return array_blocks(str(path), X, y, request)
 
 
@@ -41,13 +43,13 @@ def npz_readers(path: Path) -> list[Reader]:
 
 
 def _read_npz(path: Path, features: str, labels: str | None, request: Request) -> Iterator[Dataset]:
-    name = f"{path} ({features})"
+    name, X = f"{path} ({features})", load_npz(path, features)
     if not request.with_labels:
         y = None
     elif request.labels:
-        y = read_labels(request.labels)
+        y = read_labels(request.labels, len(X) if X.shape else 0)
     elif labels:
         y = label_vector(f"{path} ({labels})", load_npz(path, labels))
     else:
         raise ValueError(f"{name}: found no labels; add an array named y{features[1:]}")
-    return array_blocks(name, load_npz(path, features), y, request)
+    return array_blocks(name, X, y, request)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jsoftmax.io._dataset import Schema
+from jsoftmax.io._schema import Schema
 
 BYTE_SCALE = 255.0
 
@@ -31,11 +31,9 @@ def pixel_layout(names: Sequence[str]) -> tuple[list[int], tuple[int, int]] | No
     return [position for _, position in found], (height, width)
 
 
-def are_bytes(pixels: Sequence[np.ndarray]) -> bool:
+def are_bytes(pixels: np.ndarray) -> bool:
     """Whether a table's pixels are whole numbers from 0 to 255, and not just zeros and ones."""
-    return 1 < max(part.max() for part in pixels) <= BYTE_SCALE and all(
-        part.min() >= 0 and _are_whole(part) for part in pixels
-    )
+    return 1 < pixels.max(initial=0) <= BYTE_SCALE and pixels.min() >= 0 and _are_whole(pixels)
 
 
 def pixel_scale(name: str, schema: Schema, byte_images: bool) -> float:

@@ -2,28 +2,29 @@
 
 import os
 import re
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
 from jsoftmax.io import _download
-from jsoftmax.io._csv import CsvTable
 from jsoftmax.io._dataset import Reader
-from jsoftmax.io._files import first_bytes
+from jsoftmax.io._files import PARQUET_MAGIC, first_bytes
 from jsoftmax.io._idx import idx_file
 from jsoftmax.io._idx_set import file_readers, folder_readers, has_idx_name
 from jsoftmax.io._labels import listing
 from jsoftmax.io._labels_file import has_labels_name, label_candidates
 from jsoftmax.io._npy import NPY_MAGIC, ZIP_MAGIC, load_npy
 from jsoftmax.io._npy_set import matrix_reader, npz_readers
-from jsoftmax.io._parquet import PARQUET_MAGIC, ParquetTable
 from jsoftmax.io._svmlight import SVMLIGHT_SUFFIX, is_svmlight, read_svmlight
-from jsoftmax.io._table import table_blocks
+lazy from jsoftmax.io._tables.read import read_table
 
 Source = str | os.PathLike[str]
 
 _DATA_FILE = re.compile(
     rf"[^.].*(\.np[yz]|\.parquet|(\.[ct]sv|{SVMLIGHT_SUFFIX})(\.gz|\.bz2|\.xz)?)", re.IGNORECASE
 )
+# As Spark, Dask, Arrow and Hugging Face name the parts of a table.
+_PART = re.compile(r"(part[-._]\d+.*?|.*-\d+-of-\d+.*?)\.(parquet|[ct]sv(\.gz|\.bz2|\.xz)?)", re.I)
 
 
 def readers(source: Source) -> list[Reader]:
@@ -39,7 +40,9 @@ def readers(source: Source) -> list[Reader]:
         return file_readers(path)
     if path.is_dir():
         return folder_readers(path) or [
-            reader for file in _data_files(path) for reader in _readers_by_content(file)
+            reader
+            for file, *more in _splits(path)
+            for reader in ([_table_reader(file, *more)] if more else _readers_by_content(file))
         ]
     return _readers_by_content(path)
 
@@ -69,26 +72,32 @@ def _readers_by_content(path: Path) -> list[Reader]:
         return [matrix_reader(load_npy, path)]
     if start.startswith(ZIP_MAGIC):
         return npz_readers(path)
-    if start.startswith(PARQUET_MAGIC):
-        return [Reader(partial(table_blocks, ParquetTable(path)), [path])]
-    if is_svmlight(path):
+    if not start.startswith(PARQUET_MAGIC) and is_svmlight(path):
         return [Reader(partial(read_svmlight, path), [path])]
-    return [Reader(partial(table_blocks, CsvTable(path)), [path])]
+    return [_table_reader(path)]
 
 
-def _data_files(folder: Path) -> list[Path]:
-    """A folder's one data file, or its two if one is named `train` and the other `test`."""
-    files = sorted(f for f in folder.iterdir() if _DATA_FILE.fullmatch(f.name) and f.is_file())
+def _table_reader(*paths: Path) -> Reader:
+    return Reader(lambda request: read_table(paths, request), paths)
+
+
+def _splits(folder: Path) -> list[list[Path]]:
+    """The files of a folder's one split, or of its two if they are named `train` and `test`."""
+    files = [f for f in folder.iterdir() if _DATA_FILE.fullmatch(f.name) and f.is_file()]
+    files.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name))
     if any(file.suffix.lower() in (".npy", ".npz") for file in files):
         files = [file for file in files if not has_labels_name(file)] or files
     if not files:
         raise FileNotFoundError(
             f"{folder}: no data files (IDX, CSV, TSV, Parquet, svmlight or NumPy) here"
         )
-    if len(files) == 1:
-        return files
-    test, train, *others = files
-    if not others and train.name.lower().replace("train", "test") == test.name.lower():
-        return [train, test]
+    files = [file for file in files if "submission" not in file.name.lower()] or files  # Kaggle's
+    splits = defaultdict(list)
+    for file in files:
+        name = file.name.lower()
+        splits[re.split(r"[-._]\d", name)[0] if _PART.fullmatch(name) else name].append(file)
+    test, *others = sorted(splits)
+    if not others or (len(others) == 1 and others[0].replace("train", "test") == test):
+        return [splits[name] for name in (*others, test)]
     names = listing([file.name for file in files])
     raise ValueError(f"{folder} holds several data files; give the path of one of {names}")

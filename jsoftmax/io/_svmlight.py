@@ -12,8 +12,9 @@ import numpy as np
 lazy from scipy.sparse import csr_array, vstack
 
 from jsoftmax.io._arrays import MAX_SPARSE_SIZE, array_blocks
-from jsoftmax.io._dataset import BLOCK_CELLS, MAX_BLOCK_ROWS, Dataset, Request, Schema
+from jsoftmax.io._dataset import BLOCK_CELLS, MAX_BLOCK_ROWS, Dataset, Request
 from jsoftmax.io._files import Record, text_lines
+from jsoftmax.io._schema import Schema
 
 SVMLIGHT_SUFFIX = r"\.(svm|svmlight|libsvm)"
 

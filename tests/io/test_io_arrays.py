@@ -47,7 +47,7 @@ def test_labels_as_text(tmp_path, text, expected):
 
 def test_labels_in_several_columns_without_a_name_are_refused(tmp_path):
     np.save("a", X)
-    (tmp_path / "b.csv").write_text("0,cat\n1,dog\n2,cat\n")
+    (tmp_path / "b.csv").write_text("0,cat\n1,dog\n0,cat\n")
     with pytest.raises(ValueError, match="found no column named label"):
         load_dataset("a.npy", labels="b.csv")
 

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from jsoftmax.io import SAMPLE, Schema, _table, load_dataset, read_blocks
+from jsoftmax.io import SAMPLE, Schema, load_dataset, read_blocks
 
 FRAME = pd.DataFrame(
     {
@@ -61,7 +61,6 @@ def test_test_split_is_matched_by_name(save):
     [
         ({"label": None}, "--label.*'id', 'time'"),
         ({"label": "knd"}, "no column is named 'knd'"),
-        ({"categorical": ()}, "row 1.*'colour': 'red' .*--categorical"),
         ({"ignore": ["id", "kind"]}, "'kind' can be only one of"),
         ({"ignore": ["id", "time", "colour", "member"], "categorical": ()}, "no columns are left"),
         ({"labels": "y.npy"}, "--labels"),
@@ -83,7 +82,7 @@ def test_two_possible_labels(save):
     ("written", "expected"),
     [
         (["10", "-3", str(2**40)], [10, -3, 2**40]),
-        *[([text, "5"], [text, "5"]) for text in ("007", "+1", "-0", "1.0", "NA", str(2**63))],
+        *[([text, "5"], [text, "5"]) for text in ("007", "+1", "-0", "1.0", str(2**63))],
         ([True, False], ["True", "False"]),
     ],
 )
@@ -102,10 +101,10 @@ def test_text_label_against_integer_training_labels(save):
         load_dataset(save({"a": 1, "y": [1, 2]}), test=save({"a": 1, "y": ["1", "x"]}, "test"))
 
 
-def test_category_limit(save, monkeypatch):
-    monkeypatch.setattr(_table, "MAX_CATEGORIES", 1)
-    with pytest.raises(ValueError, match="'colour' has 2 categories"):
-        load_dataset(save(FRAME), **OPTIONS)
+def test_lists_of_columns(save):
+    path = save({"a": 1, "b": 2, "a,b": 3, "c": 4, "d": 5, "y": [0, 1]})
+    assert load_dataset(path, ignore="a,b").schema.columns == ("a", "b", "c", "d")
+    assert load_dataset(path, ignore=["c, d", "a"]).schema.columns == ("b", "a,b")
 
 
 def test_blocks(save, schema):
@@ -122,9 +121,8 @@ def test_blocks(save, schema):
     [
         (FRAME.drop(columns="time"), "no column is named 'time'"),
         (FRAME.drop(columns="kind"), "--label"),
-        (FRAME.assign(colour=["red", "red", "pink"]), "row 3.*'colour': category 'pink'"),
-        (FRAME.assign(time=[1, 2, None]), "row 3.*'time': the value is missing"),
-        (FRAME.assign(kind=["a", "b", None]), "row 3.*'kind': the value is missing"),
+        (FRAME.assign(time=["1", "2", "3 pm"]), "row 3.*'time': '3 pm' is not a number"),
+        (FRAME.assign(w=[1, 2, None]), "row 3.*'w': the weight is missing"),
         (FRAME[:0], "no rows"),
     ],
 )
@@ -141,7 +139,7 @@ def test_schema_without_names(save):
 
 
 def test_blocks_bound_memory(save, monkeypatch):
-    monkeypatch.setattr("jsoftmax.io._parquet._MAX_QUERY_ROWS", 3000)
+    monkeypatch.setattr("jsoftmax.io._tables.csv._BLOCK_BYTES", 2**14)
     path = save({"a": np.arange(30_000.0), "y": 1})
     schema = Schema(1, ("a",))
     load_dataset(path)  # so that imports are not counted
@@ -218,6 +216,88 @@ def test_bad_embeddings(tmp_path, vector, message):
         load_dataset(tmp_path / "e.parquet")
 
 
+@pytest.mark.parametrize("form", ["[{}, {}]", "[{} {}]", "[ {}\n  {} ]", "{{{},{}}}", "({}, {})"])
+def test_vectors_as_text(save, form):
+    path = save({"e": [form.format(0.5, "1e-3"), form.format(-2, "3.")], "y": [0, 1]})
+    data = load_dataset(path, test=path)
+    assert data.X.tolist() == data.X_test.tolist() == [[0.5, 0.001], [-2, 3]]
+    assert data.schema.feature_names == ("e[0]", "e[1]")
+
+
+def test_vectors_that_numpy_has_shortened_are_refused(save):
+    with pytest.raises(ValueError, match=r"row 1.*'e': a number of the vector is missing"):
+        load_dataset(save({"e": [str(np.arange(2000.0))] * 2, "y": [0, 1]}))
+
+
+def test_intervals_are_categories(save):
+    data = load_dataset(save({"e": ["(0, 10]", "(10, 20]", "[1-2]"], "y": 1}))
+    assert len(data.schema.categories["e"]) == 3
+
+
+def test_vectors_of_spark(tmp_path):
+    dense = {"type": 1, "size": None, "indices": None, "values": [1.0, 2.0, 3.0]}
+    sparse = {"type": 0, "size": 3, "indices": [2], "values": [5.0]}
+    zero = {"type": 0, "size": 3, "indices": [], "values": []}
+    pl.DataFrame({"v": [dense, dense], "y": 0}).write_parquet(path := tmp_path / "t.parquet")
+    assert load_dataset(path).X.tolist() == [[1, 2, 3]] * 2
+    pl.DataFrame({"n": 7, "v": [sparse, dense, zero], "y": 0}).write_parquet(path)
+    assert load_dataset(path).X.toarray().tolist() == [[7, 0, 0, 5], [7, 1, 2, 3], [7, 0, 0, 0]]
+
+
+def test_times_with_a_zone_are_in_utc(tmp_path):
+    times = pd.to_datetime(["2024-03-01 10:00:00.0", "2024-03-01 10:00:00.5"])
+    frame = pd.DataFrame({"t": times.tz_localize("Asia/Tokyo"), "y": [0, 1]})
+    frame.to_parquet(path := tmp_path / "t.parquet")
+    frame.to_csv(tmp_path / "t.csv")
+    data = load_dataset(path, test=tmp_path / "t.csv", categorical="t")
+    assert data.schema.categories["t"] == ("2024-03-01 01:00:00+00", "2024-03-01 01:00:00.5+00")
+    assert data.X_test.tolist() == [[1, 0], [0, 1]]
+
+
+def test_a_folder_of_parts(save, tmp_path):
+    for i in range(12):
+        save({"a": [i] * (i != 3), "y": [i % 2] * (i != 3)}, f"part-{i}")
+    (tmp_path / "_SUCCESS").touch()
+    assert load_dataset(tmp_path).X.ravel().tolist() == [0, 1, 2, *range(4, 12)]
+    save({"a": [1, np.inf], "y": 1}, "part-5")
+    with pytest.raises(ValueError, match=r"part-5.*row 2.*infinite"):
+        load_dataset(tmp_path)
+    save({"b": [1], "y": 1}, "part-5")
+    with pytest.raises(ValueError, match=r"part-5.* has the columns .*'b'"):
+        load_dataset(tmp_path)
+
+
+def test_parts_of_two_splits(save, tmp_path):
+    for i, name in enumerate(
+        ["train-00000-of-00002", "train-00001-of-00002", "test-00000-of-00001"]
+    ):
+        save({"a": [i], "y": 1}, name)
+    data = load_dataset(tmp_path)
+    assert (data.X.tolist(), data.X_test.tolist()) == ([[0], [1]], [[2]])
+
+
+@pytest.mark.parametrize("labels", [{}, {"y": None}])
+def test_a_competitions_folder(save, tmp_path, labels):
+    save({"a": [0, 1], "y": [0, 1]}, "train"), save({"id": [1]}, "sample_submission")
+    test = save({"a": [5], **labels}, "test")
+    data = load_dataset(tmp_path)
+    assert (data.y.tolist(), data.X_test) == ([0, 1], None)
+    assert next(read_blocks(tmp_path, data.schema, with_labels=False)).X.tolist() == [[5]]
+    with pytest.raises(ValueError, match="label"):
+        load_dataset(tmp_path, test=test)
+
+
+@pytest.mark.parametrize("index", [False, True, "id"])
+@pytest.mark.parametrize("name", [None, "species", "label"])
+@pytest.mark.parametrize("header", [False, True])
+@pytest.mark.parametrize("y", [[0, 1, 0], ["a", "b, c", "a"]])
+def test_labels_that_pandas_wrote(tmp_path, index, name, header, y):
+    np.save(tmp_path / "X.npy", np.eye(3))
+    labels = pd.Series(y, name=name).rename_axis("id" if index == "id" else None)
+    labels.to_csv(tmp_path / "y.csv", index=bool(index), header=header)
+    assert load_dataset(tmp_path / "X.npy").y.tolist() == y
+
+
 def test_cut_off_parquet(tmp_path):
     (tmp_path / "t.parquet").write_bytes(FRAME.to_parquet()[:-20])
     with pytest.raises(ValueError, match=r"\A.*t\.parquet: cannot be read.*\Z"):
@@ -225,8 +305,8 @@ def test_cut_off_parquet(tmp_path):
 
 
 @pytest.mark.parametrize("n", [6000, 6001])
-def test_parquet_keeps_its_order_across_queries(monkeypatch, tmp_path, n):
-    monkeypatch.setattr("jsoftmax.io._parquet._MAX_QUERY_ROWS", 2000)
+def test_parquet_keeps_its_order_across_chunks(monkeypatch, tmp_path, n):
+    monkeypatch.setattr("jsoftmax.io._tables.parquet._CHUNK_ROWS", 2000)
     path = tmp_path / "a.parquet"
     pd.DataFrame({"a": np.arange(n), "label": -np.arange(n)}).to_parquet(path, row_group_size=700)
     data = load_dataset(path)

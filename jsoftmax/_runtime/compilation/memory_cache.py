@@ -11,8 +11,8 @@ from contextvars import ContextVar
 import jax
 from jax.stages import Compiled
 
+from jsoftmax._fork import refuse_if_forked
 from jsoftmax._runtime.compilation.notice import waiting
-from jsoftmax._validation.fork import refuse_if_forked
 
 _MOST_PROGRAMS = 100
 

@@ -1,12 +1,14 @@
 """Which columns of a table are features, the label and the weight."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from jsoftmax.io._dataset import Request, Schema
+from jsoftmax.io._dataset import NoLabels, Request
 from jsoftmax.io._labels import LABEL_NAMES, listing, tidy
 from jsoftmax.io._pixels import pixel_layout
-from jsoftmax.io._table_format import Table
+from jsoftmax.io._schema import Schema
+from jsoftmax.io._tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -17,18 +19,18 @@ class Roles:
     categorical: list[int]
     label: int | None
     weight: int | None
+    kept: list[int]
     image_shape: tuple[int, int] | None
 
     @property
-    def numbers(self) -> list[int]:
-        """The columns that are read as numbers. The weight comes last."""
-        columns = (*self.features, self.weight)
-        return [c for c in columns if c is not None and c not in self.categorical]
+    def texts(self) -> set[int]:
+        """The columns that are needed as they were written."""
+        return {c for c in (*self.categorical, *self.kept, self.label) if c is not None}
 
     @property
-    def texts(self) -> list[int]:
-        """The columns that are read as text. The label comes last."""
-        return [c for c in (*self.categorical, self.label) if c is not None]
+    def wanted(self) -> list[int]:
+        """All columns that are needed."""
+        return sorted(c for c in {*self.features, *self.texts, self.weight} if c is not None)
 
 
 class Names:
@@ -39,11 +41,11 @@ class Names:
         self.named = [column for column, name in enumerate(table.columns) if name]
         self._folded = defaultdict(list)
         for column in self.named:
-            self._folded[table.columns[column].casefold()].append(column)
+            self._folded[_folded(table.columns[column])].append(column)
 
     def find(self, name: str | None) -> int | None:
         name = tidy(name or "")
-        alike = self._folded.get(name.casefold(), [])
+        alike = self._folded.get(_folded(name), [])
         found = [column for column in alike if self._table.columns[column] == name] or alike
         if len(found) > 1:
             raise self._error(f"{len(found)} columns are named {name!r}", "rename them")
@@ -54,6 +56,11 @@ class Names:
             raise self._error(f"no column is named {name!r}")
         return column
 
+    def require_all(self, names: Iterable[str]) -> list[int]:
+        """Each name is a column's, or else several with commas between them."""
+        lists = ([name] if self.find(name) is not None else name.split(",") for name in names)
+        return list(dict.fromkeys(self.require(name) for listed in lists for name in listed))
+
     def default_label(self, taken: set[int]) -> int | None:
         found = [c for name in LABEL_NAMES for c in self._folded.get(name, []) if c not in taken]
         if len(found) > 1:
@@ -62,7 +69,8 @@ class Names:
         return found[0] if found else None
 
     def no_label(self) -> ValueError:
-        return self._error("found no column named label, target, class or y", _CHOOSE_LABEL)
+        error = self._error("found no column named label, target, class or y", _CHOOSE_LABEL)
+        return NoLabels(*error.args)
 
     def _error(self, problem: str, advice: str | None = None) -> ValueError:
         columns = listing([self._table.columns[column] for column in self.named])
@@ -73,15 +81,27 @@ class Names:
 _CHOOSE_LABEL = "choose the label column with label= (--label)"
 
 
+def _folded(name: str) -> str:
+    """Without its case, or the mark that `numpy.savetxt` puts before a header."""
+    return name.casefold().removeprefix("# ")
+
+
 def assign_roles(table: Table, request: Request) -> Roles:
     names = Names(table)
     schema = request.schema or Schema(0)
-    ignored = [names.require(name) for name in request.ignore]
-    categorical = [names.require(name) for name in request.categorical or schema.categories]
+    ignored, kept = names.require_all(request.ignore), names.require_all(request.keep)
+    features, image_shape = _schema_features(table, names, schema)
+    categorical = names.require_all(request.categorical)
+    categorical += [
+        c
+        for c, name in zip(features, schema.columns or (), strict=False)
+        if name in schema.categories
+    ]
     weight = names.require(request.weight) if request.weight else names.find(schema.weight)
     label = names.require(request.label) if request.label else names.find(schema.label)
+    if len(features) == len(table.columns) and not table.has_header:
+        weight = label = None  # the numbers that named them now name features
 
-    features, image_shape = _schema_features(table, names, schema)
     chosen = [*{*ignored}, *{*categorical, *features}]
     chosen += [column for column in (weight, label) if column is not None]
     if len(taken := set(chosen)) < len(chosen):
@@ -105,13 +125,15 @@ def assign_roles(table: Table, request: Request) -> Roles:
     if not request.with_labels:
         label = weight = None
     categorical = [column for column in features if column in categorical]
-    return Roles(features, categorical, label, weight, image_shape)
+    return Roles(features, categorical, label, weight, kept, image_shape)
 
 
 def _schema_features(
     table: Table, names: Names, schema: Schema
 ) -> tuple[list[int], tuple[int, int] | None]:
     """The columns that a schema asks for, if it determines them, and their shape as an image."""
+    if not table.has_header and len(table.columns) == len(schema.columns or ()):
+        return list(range(len(table.columns))), None
     layout = pixel_layout(table.columns)
     if layout and len(layout[0]) == schema.n_features:
         flat = schema.columns is None and schema.image_shape is None

@@ -1,0 +1,1 @@
+"""Tables, from files or frames. Polars reads their cells, and one encoder makes features."""

@@ -1,0 +1,163 @@
+"""Features from the frames of pandas, Polars and Arrow. Plain numbers need no Polars."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+lazy import polars as pl
+
+from jsoftmax._fork import refuse_if_forked
+from jsoftmax.io._labels import tidy
+from jsoftmax.io._pixels import BYTE_SCALE, are_bytes
+from jsoftmax.io._process_group import ProcessGroup
+from jsoftmax.io._schema import Schema
+from jsoftmax.io._tables import encoder
+from jsoftmax.io._tables.encoder import Columns, Kind
+lazy import jsoftmax.io._tables.cells as cells
+
+
+def is_frame(X: Any) -> bool:
+    known = hasattr(type(X), "iloc") or hasattr(type(X), "__arrow_c_stream__")
+    return known and len(getattr(X, "shape", ())) == 2
+
+
+def column_names(frame: Any) -> tuple[str, ...]:
+    """The names of a frame's columns as text, which is how files and models hold them."""
+    return tuple(map(str, frame.column_names if _is_arrow(frame) else frame.columns))
+
+
+def learn_frame(frame: Any, labelled: np.ndarray, processes: ProcessGroup) -> tuple[Any, Schema]:
+    """The features of all rows, and their schema, which is learnt from the `labelled` ones."""
+    with processes.together():
+        names = column_names(frame)
+        for name, count in Counter(names).most_common(1):
+            if count > 1:
+                raise ValueError(f"X has more than one column named {name!r}")
+        kinds, columns = _typed(frame, "X", dict(enumerate(names)), None, labelled)
+        schema = encoder.learn("X", dict(zip(names, kinds.values(), strict=True)), columns)
+        schema = replace(schema, unlabelled=int((~labelled).sum()))
+    processes.agree(columns=names)
+    if processes.several:
+        schema = encoder.pooled(schema, processes)
+    with processes.together():
+        if labelled.all() and not processes.several:
+            return encoder.encode(schema, columns, Counter()), schema
+        return _encode(frame, schema, "X", Counter()), schema
+
+
+def encode_frame(frame: Any, schema: Schema, name: str = "X") -> Any:
+    """The features that `schema` describes, from the columns of the same names.
+
+    The frame may instead hold the features themselves, by their names or merely numbered from 0.
+    """
+    given, features = column_names(frame), schema.feature_names or ()
+    if not {*given} >= {*(schema.columns or ())}:
+        if {*given} >= {*features}:
+            schema = Schema(len(features), features)
+        elif {*given}.isdisjoint(schema.columns or ()) and _is_numbered(frame):
+            schema = Schema(len(given), given)
+    surprises: encoder.Surprises = Counter()
+    X = _encode(frame, schema, name, surprises)
+    encoder.warn_of_surprises(name, surprises)
+    return X / BYTE_SCALE if schema.pixel_scale == BYTE_SCALE and are_bytes(X) else X
+
+
+def _encode(frame: Any, schema: Schema, name: str, surprises: encoder.Surprises) -> Any:
+    names = _positions(column_names(frame), schema.columns or (), name)
+    kinds = {position: encoder.kind_in(schema, column) for position, column in names.items()}
+    return encoder.encode(schema, _typed(frame, name, names, kinds, None)[1], surprises)
+
+
+def _positions(given: Sequence[str], wanted: Sequence[str], name: str) -> dict[int, str]:
+    """Where the wanted columns are. A file's names have been tidied, so a frame's may be too."""
+    if given == wanted:
+        return dict(enumerate(wanted))
+    if not {*given} >= {*wanted}:
+        given = [column if column in wanted else tidy(column) for column in given]
+    counts, places = Counter(given), {column: place for place, column in enumerate(given)}
+    for column in wanted:
+        if not counts[column]:
+            raise ValueError(f"{name} lacks the column {column!r}, which the model needs")
+        if counts[column] > 1:
+            raise ValueError(f"{name} has more than one column named {column!r}")
+    return {places[column]: column for column in wanted}
+
+
+def _typed(
+    frame: Any,
+    name: str,
+    names: Mapping[int, str],
+    kinds: Mapping[int, Kind] | None,
+    chosen: np.ndarray | None,
+) -> tuple[Mapping[int, Kind], Columns]:
+    """The kinds of the columns at these positions, unless given, and their values in some rows."""
+    rows = None if chosen is None or chosen.all() else np.flatnonzero(chosen)
+
+    def place(row: int, column: int | str) -> str:
+        column = column if isinstance(column, str) else names[column]
+        return f"{name}, row {row if rows is None else rows[row]}, column {column!r}"
+
+    frame = _select(frame, list(names), rows)
+    only_numbers = kinds is None or set(kinds.values()) == {"numbers"}
+    if only_numbers and (numbers := _as_matrix(frame)) is not None:
+        columns = Columns.checked(list(names.values()), numbers, {}, {}, place)
+        return dict.fromkeys(names, "numbers"), columns
+    refuse_if_forked("Polars")
+    if not isinstance(frame, pl.DataFrame):
+        frame = pl.DataFrame(
+            [_from_pandas(c, name).alias(str(i)) for i, (_, c) in enumerate(frame.items())]
+        )
+    frame = pl.DataFrame([c.alias(str(position)) for c, position in zip(frame, names, strict=True)])
+    kinds = kinds or {position: cells.kind_of(frame[str(position)], ".") for position in names}
+    return kinds, cells.typed(frame, names, kinds, ".", place)
+
+
+def _is_arrow(frame: Any) -> bool:
+    return hasattr(type(frame), "column_names")
+
+
+def _is_numbered(frame: Any) -> bool:
+    """Whether it has pandas' numbers for the columns of a bare array."""
+    return hasattr(frame, "iloc") and list(frame.columns) == list(range(frame.shape[1]))
+
+
+def _select(frame: Any, positions: list[int], rows: np.ndarray | None) -> Any:
+    """Some columns and rows, in pandas or Polars."""
+    if hasattr(frame, "iloc"):
+        frame = frame if positions == list(range(frame.shape[1])) else frame.iloc[:, positions]
+        return frame if rows is None else frame.iloc[rows]
+    frame = pl.DataFrame(frame.select(positions)) if _is_arrow(frame) else frame[:, positions]
+    return frame if rows is None else frame[rows]
+
+
+def _as_matrix(frame: Any) -> np.ndarray | None:
+    """The frame in its own type and, if possible, its own memory; None unless it is of numbers."""
+    dtypes = set(frame.dtypes)
+    if hasattr(frame, "iloc"):
+        plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+        return frame.to_numpy(np.result_type(*dtypes)) if plain else None
+    return frame.to_numpy() if all(t.is_float() or t.is_integer() for t in dtypes) else None
+
+
+def _from_pandas(column: Any, name: str) -> pl.Series:
+    """Polars' own conversion needs PyArrow, and refuses objects of mixed types."""
+    kind, categorical = column.dtype.kind, column.dtype.name == "category"
+    if kind == "c":
+        raise TypeError(f"{name} must hold real numbers, but column {column.name!r} is complex")
+    if kind in "biuf":
+        exact = isinstance(column.dtype, np.dtype) and column.dtype.itemsize <= 8
+        return pl.Series(column.to_numpy() if exact else column.to_numpy(float, na_value=np.nan))
+    if kind in "Mm":
+        times = pl.Series(
+            column.to_numpy(f"{kind}8[us]", na_value=np.dtype(f"{kind}8[us]").type("NaT", "us"))
+        )
+        return times.dt.replace_time_zone("UTC") if getattr(column.dtype, "tz", None) else times
+    filled = column.notna().to_numpy()
+    if filled.any() and isinstance(column.iloc[filled.argmax()], list | np.ndarray):
+        cells_ = zip(column, filled, strict=True)
+        return pl.Series([np.asarray(v).tolist() if ok else None for v, ok in cells_], strict=False)
+    codes, values = column.factorize()
+    texts = pl.Series([*map(str, values.tolist()), None], dtype=pl.String).gather(codes)
+    return texts.cast(pl.Categorical) if categorical else texts
