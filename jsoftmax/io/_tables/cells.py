@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ import polars as pl
 lazy from scipy.sparse import csr_array
 
 from jsoftmax.io._labels import MISSING_WORDS, tidy
+from jsoftmax.io._memory import aligned_empty
 from jsoftmax.io._tables.encoder import Coded, Columns, Kind
 
 type Place = Callable[[int], str]  # of a row's cell, for a message
@@ -16,6 +18,7 @@ type Place = Callable[[int], str]  # of a row's cell, for a message
 _NEARLY_ALL = 0.9
 _FEWEST_IDENTIFIERS = 10
 _SAMPLED_CELLS = 100
+_COPIED_CELLS, _FEWEST_COPIED_ROWS = 2**18, 512
 
 _WORDS = {word.lower(): None for word in MISSING_WORDS} | {"true": "1", "false": "0"}
 _MARKS = {".": "point", ",": "comma"}
@@ -52,16 +55,35 @@ def typed(
             categories[name] = as_coded(column, at)
         elif kinds[position] == "vectors":
             vectors[name] = as_vectors(column, at)
-    matrix = np.empty((len(frame), 0))
-    if numbers:
-        columns = pl.DataFrame(list(numbers.values()))
-        if set(columns.dtypes) not in ({pl.UInt8}, {pl.Float64}):
-            columns = columns.cast(pl.Float64)
-        matrix = columns.to_numpy(order="c", writable=True)
+    matrix, sums = _as_matrix(list(numbers.values()), len(frame))
     positions = {name: position for position, name in names.items()}
     return Columns.checked(
-        list(numbers), matrix, categories, vectors, lambda row, name: place(row, positions[name])
+        list(numbers),
+        matrix,
+        sums,
+        categories,
+        vectors,
+        lambda row, name: place(row, positions[name]),
     )
+
+
+def _as_matrix(columns: list[pl.Series], n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Columns of numbers as rows of float64 or bytes, and their sums, taken while in the cache."""
+    frame = pl.DataFrame(columns)
+    kinds = set(frame.dtypes)
+    are_bytes = kinds == {pl.UInt8} and not any(column.has_nulls() for column in columns)
+    frame = frame if are_bytes or kinds <= {pl.Float64} else frame.cast(pl.Float64)
+    matrix = aligned_empty((n_rows, len(columns)), np.uint8 if are_bytes else np.float64)
+    step = max(_COPIED_CELLS // max(len(columns), 1), _FEWEST_COPIED_ROWS)
+
+    def copy(start: int) -> np.ndarray:
+        matrix[start : start + step] = rows = frame.slice(start, step).to_numpy()
+        with np.errstate(all="ignore"):
+            return rows.sum(axis=0, dtype=np.float64)
+
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool, np.errstate(all="ignore"):
+        starts = range(0, n_rows if columns else 0, step)
+        return matrix, sum(pool.map(copy, starts), np.zeros(len(columns)))
 
 
 def _place_in(place: Callable[[int, int], str], column: int, row: int) -> str:
@@ -81,9 +103,10 @@ def kind_of(column: pl.Series, mark: str) -> Kind:
         return "categories"
     text = as_text(column).str.strip_chars().rename("cell")
     filled = text.filter(~text.is_in(MISSING_WORDS))
-    if _parsed(filled.unique().to_frame(), mark)[1] == []:
+    sample = filled.head(_SAMPLED_CELLS)
+    if not any(_parsed(part.to_frame(), mark)[1] for part in (sample, filled)):
         return "numbers"
-    if filled.head(_SAMPLED_CELLS).str.contains(_VECTOR).mean() > 1 / 2:  # type: ignore[operator]
+    if 2 * sample.str.contains(_VECTOR).sum() > len(sample):
         return "vectors"
     distinct, counts = filled.value_counts()
     numerals, dates = (distinct.str.contains(pattern) for pattern in (_NUMERAL, _DATE))
@@ -111,8 +134,9 @@ def _proves(cells: Iterable[str], mark: str) -> bool:
 
 def numbers_where_possible(frame: pl.DataFrame, texts: Collection[int], mark: str) -> pl.DataFrame:
     """The frame, with each column of text that holds only numbers as those, but for `texts`."""
-    names = [name for name, kind in frame.schema.items() if kind == pl.String]
-    if names := [name for name in names if int(name) not in texts]:
+    if names := [
+        name for name in frame.select(pl.col(pl.String)).columns if int(name) not in texts
+    ]:
         _, worded = _parsed(frame[:_SAMPLED_CELLS, names], mark)
         if names := [name for name in names if name not in worded]:
             numbers, worded = _parsed(frame[names], mark)
@@ -178,10 +202,10 @@ def as_coded(column: pl.Series, place: Place) -> Coded:
     """The column's distinct values as tidy text, and each row's place among them."""
     if column.dtype.is_nested():
         raise ValueError(f"{place(0)}: expected one value, found a list")
-    text = as_text(column).fill_null("")
-    distinct = text.unique()
-    codes = text.cast(pl.Enum(distinct)).to_physical().to_numpy()
-    return Coded([tidy(value) for value in distinct], codes)
+    column = column if column.dtype.is_integer() else as_text(column).fill_null("")
+    distinct = column.unique()
+    codes = column.replace_strict(distinct, np.arange(len(distinct)), return_dtype=pl.Int64)
+    return Coded([tidy(value or "") for value in as_text(distinct)], codes.to_numpy())
 
 
 def as_vectors(column: pl.Series, place: Place) -> np.ndarray | csr_array:

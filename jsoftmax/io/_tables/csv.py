@@ -26,7 +26,8 @@ from jsoftmax.io._tables import cells
 from jsoftmax.io._tables.csv_layout import filled_rows, find_layout, split_rows
 from jsoftmax.io._tables.table import Chunk, Table
 
-_BLOCK_BYTES = 2**22
+_BLOCK_BYTES = 2**23
+_WIDE = 4000  # columns, each of which costs time in every block
 _BLOCKS_AT_ONCE = 2  # each on all of Polars' threads, while the next is read
 _TYPED_ROWS = 10  # these suggest which columns to parse straight to numbers
 _REFUSALS = pl.exceptions.PolarsError, OSError  # the second if it takes the text for zlib's
@@ -83,7 +84,7 @@ class CsvTable(Table):
     def _blocks(self) -> Iterator[tuple[int, bytes]]:
         """Runs of whole rows from below the header, each with the number of its first line."""
         line = 1
-        for block in line_blocks(self._path, _BLOCK_BYTES):
+        for block in line_blocks(self._path, _BLOCK_BYTES * (1 + self._width // _WIDE)):
             if line == 1:
                 line = self._first_line
                 above = re.match(rb"([^\r\n]*(\r\n?|\n|$)){%d}" % (line - 1), block)
@@ -96,16 +97,15 @@ class CsvTable(Table):
     ) -> tuple[pl.DataFrame, list[tuple[int, int]]]:
         """A block's cells, and for each of its rows of blank cells the next row and the line."""
         (line, block), frame, blanks = numbered, None, list[tuple[int, int]]()
-        padded = b'"' in block and f'{self._separator} "'.encode() in block
-        if not (padded or (b"\r" in block and re.search(rb"\r(?!\n)", block))):
+        if not (b"\r" in block and re.search(rb"\r(?!\n)", block)):
             with suppress(*_REFUSALS):
                 frame = self._read(block, texts)
         if frame is None or not self._is_rectangle(frame, block):
-            block, blanks = self._mended(block, line, padded or self._separator == " ")
+            block, blanks = self._mended(block, line)
             frame = self._read(block, texts) if block else pl.DataFrame()
         if not len(frame):
             return frame, blanks
-        frame = frame[[str(column) for column in columns]]
+        frame = frame.drop(set(frame.columns).difference(map(str, columns)))
         return cells.numbers_where_possible(frame, texts, self.decimal_mark), blanks
 
     def _read(self, block: bytes, texts: Collection[int]) -> pl.DataFrame:
@@ -123,6 +123,9 @@ class CsvTable(Table):
         """Whether each line that Polars has read has a cell for each name, and is not blank."""
         if any(frame.to_series(i).null_count() < len(frame) for i in self._unnamed):
             return False
+        padded = pl.col(pl.String).str.contains('^ +"').any()
+        if self._has_padded_quote(block) and frame.select(padded).to_numpy().any():
+            return False
         if frame.to_series(-1).has_nulls():
             quoted = pl.col(pl.String).str.count_matches(self._separator, literal=True).sum()
             within = frame.select(quoted).to_numpy().sum() if b'"' in block else 0
@@ -137,12 +140,16 @@ class CsvTable(Table):
                 return True
         return False
 
-    def _mended(self, block: bytes, line: int, padded: bool) -> tuple[bytes, list[tuple[int, int]]]:
+    def _has_padded_quote(self, block: bytes) -> bool:
+        return b'"' in block and f'{self._separator} "'.encode() in block
+
+    def _mended(self, block: bytes, line: int) -> tuple[bytes, list[tuple[int, int]]]:
         """The block's rows as a rectangle, and its rows of blank cells."""
         try:
             text = io.StringIO(block.decode(), newline="")
         except UnicodeDecodeError as error:
             raise not_utf8(self._path, error) from None
+        padded = self._separator == " " or self._has_padded_quote(block)
         rows, blanks, named = list[list[str]](), [], len(self.columns)
         for number, _, row in split_rows(self._path, text, self._separator, line, padded=padded):
             if not any(map(str.strip, row)):

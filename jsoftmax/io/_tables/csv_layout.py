@@ -98,7 +98,7 @@ def _first_lines(path: Path) -> list[str]:
 
 def _find_separator(lines: list[str]) -> str:
     """The mark that gives the most rows one width. Spaces stand in text, so they need more."""
-    text = re.sub(r'(?<![^\n\t;|, ])"([^"]|"")*+("|\Z)', '""', "".join(lines))
+    text = re.sub(r'"(?<![^\n\t;|, ]")([^"]|"")*+("|\Z)', '""', "".join(lines))
     lines = [line for line in text.split("\n") if line.strip()]
 
     def evenness(separator: str) -> tuple[int, int]:
@@ -137,7 +137,7 @@ def _find_header(rows: list[list[str]], separator: str, width: int) -> tuple[int
                 return top - 1, [re.sub(r"^# +(?!of )", "", names[0]), *names[1:]]
 
     # The first cell always counts, since an index column has no name.
-    filled = [1 + sum(bool(cell.strip()) for cell in cells[1:]) for cells in rows]
+    filled = [1 + len(list(filter(str.strip, cells[1:]))) for cells in rows]
     full = max(filled[i] for i in range(len(rows) // 2, len(rows)) if len(rows[i]) == width)
     index = next(i for i in range(len(rows)) if filled[i] >= full and i >= min(top, len(rows) // 2))
     above = rows[index - 1]

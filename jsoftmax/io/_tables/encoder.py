@@ -53,13 +53,13 @@ class Columns(NamedTuple):
         cls,
         names: list[str],
         numbers: np.ndarray,
+        sums: np.ndarray,
         categories: Mapping[str, Coded],
         vectors: Mapping[str, Any],
         place: Callable[[int, str], str],
     ) -> Self:
-        """One pass finds the means, and with them the columns that hold NaN or infinity."""
-        with np.errstate(all="ignore"):
-            means = numbers.sum(axis=0, dtype=np.float64) / max(len(numbers), 1)
+        """The `sums` of the numbers give the means, and show which hold NaN or infinity."""
+        means = sums / max(len(numbers), 1)
         blanks, suspects = {}, np.flatnonzero(~np.isfinite(means))
         for j, column in zip(suspects, np.take(numbers, suspects, axis=1).T, strict=True):
             column = column.astype(np.float64)

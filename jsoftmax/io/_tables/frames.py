@@ -102,7 +102,9 @@ def _typed(
     frame = _select(frame, list(names), rows)
     only_numbers = kinds is None or set(kinds.values()) == {"numbers"}
     if only_numbers and (numbers := _as_matrix(frame)) is not None:
-        columns = Columns.checked(list(names.values()), numbers, {}, {}, place)
+        with np.errstate(all="ignore"):
+            sums = numbers.sum(axis=0, dtype=np.float64)
+        columns = Columns.checked(list(names.values()), numbers, sums, {}, {}, place)
         return dict.fromkeys(names, "numbers"), columns
     refuse_if_forked("Polars")
     if not isinstance(frame, pl.DataFrame):
