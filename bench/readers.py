@@ -13,7 +13,8 @@ from bench.harness import Clock, apart
 from bench.table import Contest
 
 _FORMATS = {"csv": "pandas", "parquet": "pandas", "svm": "scikit-learn", "npz": "NumPy"}
-_SIZES = 150, 200_000  # rows of 50 features
+_SIZES = 150, 200_000  # rows of 60 features
+_LONG = 2_000_000  # rows of a table, to show how the time grows
 
 
 def read(only: str) -> None:
@@ -21,7 +22,8 @@ def read(only: str) -> None:
     apart(_write_files, folder)
     files = {"MNIST, four gzipped IDX files": (data.path("MNIST"), "gzip and NumPy")}
     for suffix, peer in _FORMATS.items():
-        files |= {f"{n}×50 as .{suffix}": (folder / f"{n}.{suffix}", peer) for n in _SIZES}
+        sizes = (*_SIZES, _LONG) if peer == "pandas" else _SIZES
+        files |= {f"{n}×60 as .{suffix}": (folder / f"{n}.{suffix}", peer) for n in sizes}
     for title, (path, peer) in files.items():
         if only.lower() in title.lower():
             with Contest(f"Read {title}") as contest:
@@ -54,10 +56,13 @@ def _write_files(folder: Path) -> None:
     from sklearn.datasets import dump_svmlight_file
 
     for n in _SIZES:
-        X, y = generators.synthetic(n, 50, 5)
+        X, y = generators.synthetic(n, 60, 5)
         X = X.astype(np.float64).round(5)
         table = pd.DataFrame(X).add_prefix("x").assign(label=y)
         table.to_csv(folder / f"{n}.csv", index=False)
         table.to_parquet(folder / f"{n}.parquet")
         dump_svmlight_file(X * (X > 0.2), y, str(folder / f"{n}.svm"))
         np.savez(folder / f"{n}.npz", X=X, y=y)
+    header, rows = (folder / f"{n}.csv").read_bytes().split(b"\n", 1)
+    (folder / f"{_LONG}.csv").write_bytes(header + b"\n" + rows * (_LONG // n))
+    pd.concat([table] * (_LONG // n), ignore_index=True).to_parquet(folder / f"{_LONG}.parquet")

@@ -22,7 +22,7 @@ def test_using_the_package_changes_nothing_global():
         assert not jax.live_arrays()
         assert fit(np.eye(2), [0, 1]).converged
         assert {name: jax.config.values[name] for name in before} == before
-        assert not {"sklearn", "matplotlib", "duckdb", "pooch"} & set(sys.modules)
+        assert not {"sklearn", "matplotlib", "polars", "pooch"} & set(sys.modules)
     """
     done = subprocess.run([sys.executable, "-W", "error", "-c", script], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -37,16 +38,21 @@ def predict(
     _outputs.check([output], sources=[data], files=[model_file, offset])
     model = js.load(model_file)
     classes = [str(label) for label in model.classes.tolist()]
+    numbered = replace(model, classes=np.arange(len(classes)))
     names = ["prediction", *(f"p({label})" for label in classes if proba)]
     with js.io.atomic_write(output) if output else nullcontext(sys.stdout.buffer) as file:
         blocks = js.read_blocks(data, model.schema, with_labels=False, **reading)
         for number, (block, shift) in enumerate(_inputs.with_offsets(blocks, offset)):
-            scores = (model.predict_proba if proba else model.decision_function)(
-                block.X, offset=shift
+            chances = model.predict_proba(block.X, offset=shift) if proba else np.empty((0, 0))
+            codes: Any = (
+                chances.argmax(axis=1) if proba else numbered.predict(block.X, offset=shift)
             )
             kept = [] if block.kept is None else block.kept.get_columns()
-            columns = [*kept, pl.Series(classes).gather(scores.argmax(axis=1))]
-            columns += map(pl.Series, scores.T) if proba else ()
+            columns = [
+                *kept,
+                pl.Series(classes).gather(codes),
+                *pl.DataFrame(chances, orient="row"),
+            ]
             frame = pl.DataFrame({str(i): column for i, column in enumerate(columns)})
             if block.blank_rows:
                 rows = np.insert(np.arange(len(frame)), block.blank_rows, len(frame))

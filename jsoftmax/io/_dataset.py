@@ -4,10 +4,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-lazy import polars as pl
 lazy from scipy.sparse import csr_array
 
 from jsoftmax.io._schema import Schema
@@ -28,7 +27,7 @@ class Dataset:
     Rows of blank cells are not in `X`; in such a block, `blank_rows` holds the row of `X` that
     follows each, as `numpy.insert` takes it. Nor are rows without a label, whose places
     `unlabelled_rows` holds, as `numpy.delete` takes them. `kept` has the columns that
-    `read_blocks` was asked to keep, as text.
+    `read_blocks` was asked to keep, as a Polars frame of text.
     """
 
     X: "np.ndarray | csr_array"  # quoted, or the dataclass would import SciPy
@@ -40,7 +39,7 @@ class Dataset:
     schema: Schema = field(kw_only=True)
     blank_rows: tuple[int, ...] = field(default=(), kw_only=True)
     unlabelled_rows: tuple[int, ...] = field(default=(), kw_only=True)
-    kept: "pl.DataFrame | None" = field(default=None, kw_only=True)
+    kept: Any = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,6 @@ def test_invalid_schema(fields):
 def test_reading_idx_imports_nothing_heavy():
     code = (
         "import sys, jsoftmax.io as io; io.load_dataset(io.SAMPLE);"
-        "print({'jax', 'pooch', 'duckdb'} & set(sys.modules))"
+        "print({'jax', 'pooch', 'polars'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

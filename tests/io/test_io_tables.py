@@ -306,7 +306,7 @@ def test_cut_off_parquet(tmp_path):
 
 @pytest.mark.parametrize("n", [6000, 6001])
 def test_parquet_keeps_its_order_across_chunks(monkeypatch, tmp_path, n):
-    monkeypatch.setattr("jsoftmax.io._tables.parquet._CHUNK_ROWS", 2000)
+    monkeypatch.setattr("jsoftmax.io._tables.parquet._CHUNK_CELLS", 3999)
     path = tmp_path / "a.parquet"
     pd.DataFrame({"a": np.arange(n), "label": -np.arange(n)}).to_parquet(path, row_group_size=700)
     data = load_dataset(path)

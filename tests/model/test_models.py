@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 from hypothesis import given
@@ -46,6 +47,26 @@ def test_a_file_of_each_version_opens(version, proof):
     assert model.predict([[1, 1, 0], [0, 0, 1]]).tolist() == ["007", "NA"]
 
 
+def test_version_1_reads_tables_as_it_did(tmp_path):
+    model = js.load(VERSION_1)
+    (path := tmp_path / "t.csv").write_text("size,colour,kind\n1,red,007\n0,é,NA\n")
+    data = js.load_dataset(path, schema=model.schema)
+    assert (data.X.tolist(), data.y.tolist()) == ([[1, 1, 0], [0, 0, 1]], ["007", "NA"])
+    encoded = pd.DataFrame(data.X, columns=model.schema.feature_names)
+    for rows in data.X, encoded, pd.read_csv(path):
+        assert model.decision_function(rows).tolist() == [[1.75, -1.75], [-1.75, 1.75]]
+    schema = dataclasses.replace(model.schema, categories={"colour": ("NA", "é")})
+    path.write_text("size,colour\n1,NA\n")
+    assert next(js.read_blocks(path, schema, with_labels=False)).X.tolist() == [[1, 1, 0]]
+
+
+def test_version_3_holds_the_encoder():
+    model = js.load(VERSION_1.with_name("version-3.jsm"))
+    rows = pd.DataFrame({"size": [None, 1], "colour": ["red", None]})
+    assert model.decision_function(rows)[:, 0].tolist() == [2.5 - 4 + 0.5 + 0.25, 1 - 2 + 0.25]
+    assert model.schema.not_missing == ("NA",) and len(model.schema.notes) == 5
+
+
 @given(place=st.integers(0, VERSION_1.stat().st_size - 1), flip=st.integers(0, 255))
 def test_damage_is_reported_or_harmless(tmp_path_factory, place, flip):
     content = bytearray(VERSION_1.read_bytes())
@@ -62,8 +83,8 @@ def test_damage_is_reported_or_harmless(tmp_path_factory, place, flip):
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
     with zipfile.ZipFile(tmp_path / "model", "w") as archive:
-        archive.writestr("model.json", json.dumps({"format": "jsoftmax model", "version": 3}))
-    with pytest.raises(ValueError, match=r"version 3 .* upgrade"):
+        archive.writestr("model.json", json.dumps({"format": "jsoftmax model", "version": 4}))
+    with pytest.raises(ValueError, match=r"version 4 .* upgrade"):
         js.load(tmp_path / "model")
 
 

@@ -218,6 +218,10 @@ def test_the_footprint_covers_what_the_compiler_allocates(shape, lanes, room):
     assert total < 4 * footprint.footprint(shape, plan, lanes) < 4 * total
 
 
+def test_sparse_rows_are_not_counted_as_dense():
+    assert footprint.least_footprint(Shape(200_000, 5000, 2, stored=2**20), 1) < 200_000 * 100
+
+
 def test_rows_past_two_to_the_31_elements_are_reached():
     n, d = 2**21 + 1000, 1024
     buffer = np.zeros(n * d + 64, np.uint8)  # untouched pages take no memory

@@ -160,3 +160,16 @@ def test_a_search_compiles_once_for_all_folds(room_for_three, monkeypatch, compi
     monkeypatch.setattr(memory_cache, "_MOST_PROGRAMS", 0)
     SoftmaxClassifierCV(Cs=[0.1, 1], cv=3, refit=False).fit(*blobs(d=4, K=3))
     assert 0 < len(compilations) == len(set(compilations))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+def test_a_forked_child_does_not_hang_on_a_table(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n0,a\n1,b\n")
+    script = """if True:
+        import multiprocessing, jsoftmax.io as io
+        io.load_dataset("t.csv")
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.map_async(io.load_dataset, ["t.csv"]).get(60)
+    """
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert b"forked after Polars" in done.stderr

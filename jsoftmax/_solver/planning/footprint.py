@@ -26,7 +26,7 @@ def footprint(shape: Shape, plan: Plan, lanes: int) -> int:
     else:
         residuals = K * n * (6 + 4 * lanes)
     curvature = plan.form.preconditioner.footprint(K, width)
-    proof = lanes * (8 * K**2 + size * width // 4)
+    proof = lanes * (8 * K**2 + (shape.stored or size * width) // 4)
     return proof + rows + parameters + columns + block + residuals + curvature
 
 

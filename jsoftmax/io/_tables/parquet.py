@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import polars as pl
 
 from jsoftmax.io._tables.table import Chunk, Table
 
-_CHUNK_ROWS = 2**14
+_CHUNK_CELLS = 2**22
+_VECTOR_CELLS = 256  # a guess, for the size of a chunk
 
 
 class ParquetTable(Table):
@@ -16,15 +18,19 @@ class ParquetTable(Table):
         self.name = str(path)
         with self._reading():
             self._scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-            super().__init__(self.name, self._scan.collect_schema().names())
+            schema = self._scan.collect_schema()
+        super().__init__(self.name, schema.names())
+        self._cells = [_VECTOR_CELLS if kind.is_nested() else 1 for kind in schema.dtypes()]
 
     def chunks(self, columns: Sequence[int], texts: Collection[int]) -> Iterator[Chunk]:
-        start = 0
-        with self._reading():
-            for frame in self._select(columns).collect_batches(chunk_size=_CHUNK_ROWS):
-                if len(frame):
-                    yield Chunk(frame, start)
-                start += len(frame)
+        # `collect_batches` would read ahead by hundreds of megabytes.
+        rows = _CHUNK_CELLS // sum(self._cells[column] for column in columns) + 1
+        for start in count(0, rows):
+            with self._reading():
+                frame = self._select(columns).slice(start, rows).collect()
+            if not len(frame):
+                return
+            yield Chunk(frame, start)
 
     def whole(self, columns: Sequence[int], texts: Collection[int]) -> Chunk:
         with self._reading():
