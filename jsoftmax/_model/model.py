@@ -32,6 +32,11 @@ class Model:
         lam: The strength of the penalty.
         l1_ratio: The share of the penalty that is L1.
         group: Whether that share is the group penalty instead.
+        fit_intercept: Whether there are intercepts; None if the model's file does not say.
+        standardize: Whether the penalty is that of columns with unit variance.
+        penalty_factor: The d factors on the penalty, or None if all are one.
+        bounds: The (K, d) lower and upper bounds on `coef`, or None.
+        std: The weighted standard deviation of each feature in the training rows, or None.
         status: How the fit ended.
         n_iter: The number of iterations.
         objective: The objective at `coef` and `intercept`.
@@ -48,6 +53,11 @@ class Model:
     lam: float = 0.0
     l1_ratio: float = 0.0
     group: bool = False
+    fit_intercept: bool | None = field(default=None, repr=False)
+    standardize: bool = field(default=False, repr=False)
+    penalty_factor: np.ndarray | None = field(default=None, repr=False)
+    bounds: tuple[np.ndarray, np.ndarray] | None = field(default=None, repr=False)
+    std: np.ndarray | None = field(default=None, repr=False)
     status: Status = Status.UNFITTED
     n_iter: int = 0
     objective: float = np.nan

@@ -16,6 +16,7 @@ from jsoftmax.io import Schema, atomic_write
 _FORMAT = "jsoftmax model"
 _VERSION = 3
 _ARRAYS = "coef", "intercept", "history"
+_OPTIONAL_ARRAYS = "std", "penalty_factor", "bounds"
 _MOST_BYTES = 2**34
 
 
@@ -39,18 +40,22 @@ def write_model(model: Model, file: BinaryIO) -> None:
         "lam": model.lam,
         "l1_ratio": model.l1_ratio,
         "group": model.group,
+        "fit_intercept": model.fit_intercept,
+        "standardize": model.standardize,
         "status": str(model.status),
         "n_iter": model.n_iter,
         "objective": model.objective,
         "gap": model.gap,
         "reason": model.reason,
+        "arrays": [name for name in _OPTIONAL_ARRAYS if getattr(model, name) is not None],
         "schema": model.schema.to_dict(),
     }
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(header, indent=1))
-        for name in _ARRAYS:
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, getattr(model, name).astype("<f8"), allow_pickle=False)
+        for name in *_ARRAYS, *_OPTIONAL_ARRAYS:
+            if (values := getattr(model, name)) is not None:
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, np.asarray(values, "<f8", "C"), allow_pickle=False)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -88,13 +93,18 @@ def read_model(file: BinaryIO) -> Model:
                 f"this one reads up to version {_VERSION}, so upgrade it"
             )
         # Read whole, so that the archive's checksums are verified first.
-        coef, intercept, history = (
-            np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False) for name in _ARRAYS
-        )
+        arrays = {
+            name: np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
+            for name in (*_ARRAYS, *header.get("arrays", ()))
+        }
+    coef, intercept, history = (arrays[name] for name in _ARRAYS)
+    std, factors, bounds = map(arrays.get, _OPTIONAL_ARRAYS)
     classes, schema = _classes(header), Schema.from_dict(header["schema"])
     if header["version"] < 3:  # no word stood for a missing label
         schema = schema.with_classes(classes.tolist())
-    if (coef.shape, intercept.shape) != ((len(classes), schema.n_features), classes.shape):
+    K, d = len(classes), schema.n_features
+    shapes = (coef, (K, d)), (intercept, (K,)), (std, (d,)), (factors, (d,)), (bounds, (2, K, d))
+    if any(array is not None and array.shape != shape for array, shape in shapes):
         raise ValueError("the shapes of its arrays disagree")
     if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
         raise ValueError("its parameters are not finite")
@@ -105,6 +115,11 @@ def read_model(file: BinaryIO) -> Model:
         lam=float(header["lam"]),
         l1_ratio=float(header["l1_ratio"]),
         group=bool(header["group"]),
+        fit_intercept=header.get("fit_intercept"),
+        standardize=bool(header.get("standardize")),
+        penalty_factor=factors,
+        bounds=None if bounds is None else (bounds[0], bounds[1]),
+        std=std,
         status=Status[header["status"].upper()],
         n_iter=int(header["n_iter"]),
         objective=float(header["objective"]),

@@ -180,6 +180,19 @@ class Runner:
                 return
             state, theta = advance(state)
 
+    def _description(self) -> dict[str, Any]:
+        """The fields of a `Model` that say which problem it solves, apart from λ."""
+        settings, even = self._data.settings, self._data.shape.even
+        return {
+            "l1_ratio": float(settings.l1_ratio),
+            "group": bool(settings.group),
+            "fit_intercept": bool(settings.fit_intercept),
+            "standardize": bool(settings.standardize),
+            "penalty_factor": None if even else self._rows.penalty_factor.copy(),
+            "std": self._read(self._problem.std)[: self._data.own.d].astype(np.float64),
+            "schema": self._rows.schema,
+        }
+
     def _is_going(self, state: Any) -> bool:
         return bool((self._read(state.status) < 0).any())
 
@@ -195,20 +208,19 @@ class Runner:
         theta = trim_parameters(theta, self._data.own)
         status, objective = self._read(state.status), self._read(state.point.value)
         gaps = np.where(status >= 0, self._read(state.gap), trivial_gap(objective))
+        described = self._description()
         return [
             Model(
                 coef=theta[i, :, :-1].copy(),
                 intercept=theta[i, :, -1].copy(),
                 classes=self._rows.classes,
                 lam=float(lam),
-                l1_ratio=float(self._data.settings.l1_ratio),
-                group=bool(self._data.settings.group),
                 status=Status(status[i]) if status[i] >= 0 else Status.PRECISION,
                 n_iter=len(values[i]),
                 objective=float(objective[i]),
                 gap=float(gaps[i]),
                 history=np.array(values[i]),
-                schema=self._rows.schema,
+                **described,
             )
             for i, lam in enumerate(lams)
         ]

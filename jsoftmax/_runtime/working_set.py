@@ -55,7 +55,7 @@ class WorkingSetFitter(Fitter):
             coef = np.zeros((len(lams), *theta[0, :, :-1].shape))
             coef[:, :, chosen] = [model.coef for model in models]
             return [
-                replace(continued(m, histories[i]), coef=coef[i], schema=self._rows.schema)
+                replace(continued(m, histories[i]), coef=coef[i], **self._description())
                 for i, m in enumerate(models)
             ]
 

@@ -24,6 +24,7 @@ def prepare(plan: Plan, X: Matrix, terms: Terms) -> Problem:
     weights, ones = terms.weights, jnp.ones_like(terms.factors, shape=len(terms.factors) + 1)
     layout = replace(plan.layout, quick=False)
     mean, variance = Design(X, 0 * ones[1:], ones, layout).moments(weights)
+    std = jnp.sqrt(variance)
     shift = jnp.where(terms.fit_intercept, mean, 0)
     scale = jnp.where(terms.standardize & (variance > 0), variance**-0.5, 1)
     scale = jnp.where(terms.fit_intercept & (variance == 0), 0, scale)  # the intercept's work
@@ -66,4 +67,5 @@ def prepare(plan: Plan, X: Matrix, terms: Terms) -> Problem:
         leverage=norms[1] + _LEAST_LEVERAGE,
         shares=shares,
         distortion=distortion,
+        std=std,
     )

@@ -60,6 +60,7 @@ class Problem(NamedTuple):
     leverage: Float[Array, " n"]  # about 1 for most rows, and high for one with a rare feature
     shares: Float[Array, " K"]  # of each class in the weight
     distortion: Float[Array, ""]  # of the rows by their rotation, over their lengths
+    std: Float[Array, " d"]  # of the caller's columns, for the model to keep
 
     @property
     def absent(self) -> Bool[Array, " K"]:

@@ -65,6 +65,15 @@ def test_version_3_holds_the_encoder():
     rows = pd.DataFrame({"size": [None, 1], "colour": ["red", None]})
     assert model.decision_function(rows)[:, 0].tolist() == [2.5 - 4 + 0.5 + 0.25, 1 - 2 + 0.25]
     assert model.schema.not_missing == ("NA",) and len(model.schema.notes) == 5
+    assert (model.fit_intercept, model.standardize) == (True, True)
+    assert (model.std.tolist(), model.penalty_factor.tolist()) == ([2, 0.3, 0.5, 0.5], [1, 1, 0, 2])
+    assert [np.unique(bound).tolist() for bound in model.bounds] == [[-4], [np.inf]]
+
+
+def test_a_model_keeps_the_spread_of_its_features():
+    weights = np.arange(120) % 3
+    model = js.fit(X, y, sample_weight=weights, standardize=True)
+    assert_allclose(model.std, np.repeat(X, weights, axis=0).std(axis=0))
 
 
 @given(place=st.integers(0, VERSION_1.stat().st_size - 1), flip=st.integers(0, 255))
