@@ -59,13 +59,19 @@ def without_missing(X: Any, y: Any, weights: Any) -> tuple[Any, Any, np.ndarray]
     labels = labels.ravel()
     if labels.dtype.kind == "f":
         labelled = ~np.isnan(labels)
-    elif set(map(type, labels)) != {str}:
-        labelled = np.array([str(v) not in _NOTHING or isinstance(v, str) for v in labels])
+    elif set(map(type, labels)) == {str}:
+        labelled = labels != ""
+    else:
+        labelled = np.array(
+            [bool(v) if isinstance(v, str) else str(v) not in _NOTHING for v in labels]
+        )
     if labelled.all():
         return y, weights, labelled
     if not labelled.any():
         raise ValueError("no row has a label in y")
     labels = np.where(labelled, labels, labels[labelled][:1])
+    if "int" in str(getattr(y, "dtype", getattr(y, "type", ""))).lower():  # floats only for NaN
+        labels = labels.astype(np.int64)
     return labels, as_weights(weights, len(labels)) * labelled, labelled
 
 

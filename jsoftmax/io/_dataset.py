@@ -70,7 +70,7 @@ class Request:
     @property
     def has_header(self) -> bool | None:
         """None leaves it to the file. One for a model of a file without a header has none."""
-        if self.header is None and self.schema and not self.schema.header:
+        if self.header is None and self.schema and self.schema.numbered:
             return False
         return self.header
 

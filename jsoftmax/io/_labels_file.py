@@ -53,8 +53,9 @@ def read_labels(path: Path, n_rows: int) -> np.ndarray:
     named = any(cell.strip() in LABEL_NAMES for cell in first) and lines.count(lines[0]) == 1
     # pandas heads a Series by its name, or by 0. Any other value that comes again is a label.
     headed = is_csv and len(lines) == n_rows + 1 and (lines[0] == "0" or lines[0] not in lines[1:])
+    alone = not re.search(r"[,;\t]", re.sub(r'"[^"]*"', "", "".join(lines[:1])))  # one column
     if named or headed or (is_csv and (len(first) > 1 or any(line[0] == '"' for line in lines))):
-        return table_labels(path, header=named or headed)
+        return table_labels(path, header=named or headed, separator="\t" if alone else None)
     return parse_labels(lines)
 
 

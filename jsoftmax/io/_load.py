@@ -60,7 +60,7 @@ def load_dataset(
             weight=weight,
             ignore=_listed(ignore),
             categorical=_listed(categorical),
-            not_missing=_listed(not_missing),
+            not_missing=[word for words in _listed(not_missing) for word in words.split(",")],
             separator=separator,
             header=header,
             labels=_optional_path(labels),

@@ -38,7 +38,7 @@ class Schema:
         n_rows: The number of rows that the encoding was learnt from.
         unlabelled: The number of rows that were left out for want of a label.
         not_missing: Words such as `NA` that are real labels or categories here.
-        header: False if the file had no header row, so that its columns are named 1, 2, ...
+        numbered: If the file had no header, how many columns it had. They are named 1, 2, ...
     """
 
     n_features: int
@@ -58,7 +58,7 @@ class Schema:
     n_rows: int = 0
     unlabelled: int = 0
     not_missing: tuple[str, ...] = ()
-    header: bool = True
+    numbered: int = 0
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:

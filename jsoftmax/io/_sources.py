@@ -24,7 +24,9 @@ _DATA_FILE = re.compile(
     rf"[^.].*(\.np[yz]|\.parquet|(\.[ct]sv|{SVMLIGHT_SUFFIX})(\.gz|\.bz2|\.xz)?)", re.IGNORECASE
 )
 # As Spark, Dask, Arrow and Hugging Face name the parts of a table.
-_PART = re.compile(r"(part[-._]\d+.*?|.*-\d+-of-\d+.*?)\.(parquet|[ct]sv(\.gz|\.bz2|\.xz)?)", re.I)
+_PART = re.compile(
+    r"(part[-._]\d+.*?|(?P<split>.*)-\d+-of-\d+.*?)(?P<suffix>\.parquet|\.[ct]sv(\.gz|\.bz2|\.xz)?)"
+)
 
 
 def readers(source: Source) -> list[Reader]:
@@ -94,10 +96,13 @@ def _splits(folder: Path) -> list[list[Path]]:
     files = [file for file in files if "submission" not in file.name.lower()] or files  # Kaggle's
     splits = defaultdict(list)
     for file in files:
-        name = file.name.lower()
-        splits[re.split(r"[-._]\d", name)[0] if _PART.fullmatch(name) else name].append(file)
-    test, *others = sorted(splits)
+        if not (part := _PART.fullmatch(name := file.name.lower())):
+            splits[name].append(file)
+        elif file.stat().st_size:
+            split = part["split"] or "".join(re.findall("train|test|val", name))
+            splits[split + part["suffix"]].append(file)
+    test, *others = sorted(splits or [files[0].name])
     if not others or (len(others) == 1 and others[0].replace("train", "test") == test):
-        return [splits[name] for name in (*others, test)]
+        return [splits[name] or files[:1] for name in (*others, test)]
     names = listing([file.name for file in files])
     raise ValueError(f"{folder} holds several data files; give the path of one of {names}")

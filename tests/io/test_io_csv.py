@@ -51,6 +51,7 @@ SAVED = {
     "aligned": "  " + CLEAN.replace(",", "    ").replace("\n", " \n "),
     "R, with spaces": '"a" "größe" "label"\n'
     '"1" 1.5 1200.25 "café"\n"2" -2 3 "007"\n"3" 0.125 4 "NA"\n',
+    "R, unquoted": f"{HEADER}\n" + "".join(f"{i},{row}\n" for i, row in enumerate(BODY.split(), 1)),
     "savetxt": f"# {CLEAN}",
     "savetxt, with spaces": f"# {HEADER}\n" + BODY.replace(",", " "),
     "savetxt, with spaces throughout": "# " + CLEAN.replace(",", " "),
@@ -177,6 +178,29 @@ def test_a_model_of_a_file_without_a_header_reads_others_so(tmp_path):
     for text in "2,3\n4,5\n", "?,2,3\n?,4,5\n":
         (path := tmp_path / "new.csv").write_text(text)
         assert next(read_blocks(path, schema, with_labels=False)).X.tolist() == [[2, 3], [4, 5]]
+
+
+def test_without_a_header_the_width_shows_which_columns_there_are(tmp_path):
+    schema = load(tmp_path, "a,1,5,7\nb,3,,8\n", header=False, label="1", ignore="4").schema
+    path = tmp_path / "new.csv"
+    for text in "b,4,,9", "4,,9", "4,":
+        path.write_text(text)
+        assert next(read_blocks(path, schema, with_labels=False)).X.tolist() == [[4, 5, 1]]
+    path.write_text("0,b,4,,9")
+    with pytest.raises(ValueError, match="5 columns; expected 4 or 3 or 2"):
+        next(read_blocks(path, schema, with_labels=False))
+
+
+def test_only_features_decide_the_decimal_mark(tmp_path):
+    with pytest.raises(ValueError, match="could mark thousands"):
+        load(tmp_path, "price;day;y\n1.200;01.02;a\n950;04.02;b\n", ignore="day")
+
+
+@pytest.mark.parametrize("text", ["petal length\n0.5\n1\n", "petal length\n0,5\n1\n"])
+def test_a_single_column(tmp_path, text):
+    (path := tmp_path / "t.csv").write_text(text)
+    (block,) = read_blocks(path, Schema(1, ("petal length",)), with_labels=False)
+    assert block.X.tolist() == [[0.5], [1]]
 
 
 def test_a_given_separator(tmp_path):

@@ -109,6 +109,7 @@ def test_categories_match_by_value(tmp_path):
     [
         [*range(99), "12 kg"],
         [*[0, 1] * 48, "-", "--", "x", "12 kg"][::-1],
+        ["12 kg", *[0.5, 1, 2, "."] * 10],
         ["12 kg"] * 40 + [i / 7 for i in range(60)],
     ],
 )
@@ -142,6 +143,11 @@ def test_kinds_of_column(cells, reason):
 def test_vectors_in_a_frame(convert):
     X, schema = learn(convert(pd.DataFrame({"e": list(np.eye(2)), "c": ["p", "p"]})))
     assert (X.tolist(), schema.feature_names) == ([[1, 0, 1], [0, 1, 1]], ("e[0]", "e[1]", "c=p"))
+
+
+def test_arrows_index_is_no_feature_and_its_dictionaries_are_categories():
+    table = pa.table(pd.DataFrame({"c": pd.Categorical([5, 6, 5])}, index=[7, 1, 3]))
+    assert learn(table)[1].feature_names == ("c=5", "c=6")
 
 
 def test_a_frame_of_numbers_is_not_copied():

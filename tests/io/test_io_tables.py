@@ -5,6 +5,8 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from jsoftmax.io import SAMPLE, Schema, load_dataset, read_blocks
@@ -216,7 +218,18 @@ def test_bad_embeddings(tmp_path, vector, message):
         load_dataset(tmp_path / "e.parquet")
 
 
-@pytest.mark.parametrize("form", ["[{}, {}]", "[{} {}]", "[ {}\n  {} ]", "{{{},{}}}", "({}, {})"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "[{}, {}]",
+        "[{} {}]",
+        "[ {}\n  {} ]",
+        "{{{},{}}}",
+        "({}, {})",
+        "[np.float32({}), np.float32({})]",
+        "tensor([{}, {}], device='cuda:0')",
+    ],
+)
 def test_vectors_as_text(save, form):
     path = save({"e": [form.format(0.5, "1e-3"), form.format(-2, "3.")], "y": [0, 1]})
     data = load_dataset(path, test=path)
@@ -267,11 +280,17 @@ def test_a_folder_of_parts(save, tmp_path):
         load_dataset(tmp_path)
 
 
+def test_arrow_extension_types(tmp_path):
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.eye(2))
+    pq.write_table(pa.table({"e": tensors, "y": [0, 1]}), tmp_path / "t.parquet")
+    assert load_dataset(tmp_path).X.tolist() == [[1, 0], [0, 1]]
+
+
 def test_parts_of_two_splits(save, tmp_path):
     for i, name in enumerate(
         ["train-00000-of-00002", "train-00001-of-00002", "test-00000-of-00001"]
     ):
-        save({"a": [i], "y": 1}, name)
+        save({"a": [i], "y": 1}, f"sst_2_{name}")
     data = load_dataset(tmp_path)
     assert (data.X.tolist(), data.X_test.tolist()) == ([[0], [1]], [[2]])
 
@@ -288,9 +307,9 @@ def test_a_competitions_folder(save, tmp_path, labels):
 
 
 @pytest.mark.parametrize("index", [False, True, "id"])
-@pytest.mark.parametrize("name", [None, "species", "label"])
+@pytest.mark.parametrize("name", [None, "iris type", "label"])
 @pytest.mark.parametrize("header", [False, True])
-@pytest.mark.parametrize("y", [[0, 1, 0], ["a", "b, c", "a"]])
+@pytest.mark.parametrize("y", [[0, 1, 0], ["a", "b, c", "a"], ["type 1", "type 2", "type 1"]])
 def test_labels_that_pandas_wrote(tmp_path, index, name, header, y):
     np.save(tmp_path / "X.npy", np.eye(3))
     labels = pd.Series(y, name=name).rename_axis("id" if index == "id" else None)

@@ -26,16 +26,22 @@ _OTHER_MARK = {".": ",", ",": "."}
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 # Also what is meant as a number but cannot be read as one, such as $1,200.50 or 12%.
-_NUMERAL = rf"^({_NUMBER}|[+-]?\p{{Sc}}? ?\d+([.,'’\s]\d{{3}})*([.,]\d+)? ?[%\p{{Sc}}]?)$"
+_AMOUNT = r"\(?[-+−]?\p{Sc}? ?\d+([.,'’\s]\d{3})*([.,]\d+)? ?[%\p{Sc}]?\)?"
+_NUMERAL = rf"^({_NUMBER}|{_AMOUNT}|\d+\.\d+ \pL+)$"
+_PLACEHOLDER = r"^([-–—.*_]+|\\N|(?i:none|missing|unknown))$"
 _ENTRIES = rf"\s*{_NUMBER}([\s,]+({_NUMBER}|\.\.\.|nan))*[\s,]*"
-_VECTOR = rf"^(\[{_ENTRIES}\]|\{{{_ENTRIES}\}}|\({_NUMBER},{_ENTRIES}\))$"
+_VECTOR = (
+    rf"^(\[{_ENTRIES}\]|\{{{_ENTRIES}\}}|\({_NUMBER},{_ENTRIES}\)"
+    r"|(-?\d\.\d+(e-\d+)?(, ?| |$)){3,}|(\[np\.\w+\(|tensor\(\[|array\(\[)(?s:.*))$"
+)
+_AROUND_ENTRIES = r"(np\.\w+|tensor|array|(dtype|device)=.*|[\[\](){},\s])+"
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
     rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}})(,?[T ]\d\d?:\d\d.*)?$"
+    r"|^(\d+ days? )?\d\d?:\d\d(:[\d.]+)?( ?[AP]M)?$|^\d+ days$"
 )
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
-_ADVICE = "correct it, or name the column in categorical= (--categorical) or ignore= (--ignore)"
 
 
 def typed(
@@ -44,13 +50,17 @@ def typed(
     kinds: Mapping[int, Kind],
     mark: str,
     place: Callable[[int, int], str],
+    advice: str = "",
 ) -> Columns:
-    """The values of the frame's columns at these positions, under these names."""
+    """The values of the frame's columns at these positions, under these names.
+
+    `advice` is for a cell that is no number, beside correcting it.
+    """
     numbers, categories, vectors = {}, {}, {}
     for position, name in names.items():
         column, at = frame[str(position)], partial(_place_in, place, position)
         if kinds[position] == "numbers":
-            numbers[name] = as_numbers(column, mark, at)
+            numbers[name] = as_numbers(column, mark, at, advice)
         elif kinds[position] == "categories":
             categories[name] = as_coded(column, at)
         elif kinds[position] == "vectors":
@@ -110,6 +120,8 @@ def kind_of(column: pl.Series, mark: str) -> Kind:
         return "vectors"
     distinct, counts = filled.value_counts()
     numerals, dates = (distinct.str.contains(pattern) for pattern in (_NUMERAL, _DATE))
+    if numerals.sum() > 2:  # beside these, a dash is a number that is not known
+        numerals |= distinct.str.contains(_PLACEHOLDER)
     words = len(filled) - counts.filter(numerals).sum()
     few_cells = words <= max((1 - _NEARLY_ALL) * len(filled), min(2, len(filled) / 2))
     if few_cells or numerals.sum() >= _NEARLY_ALL * len(distinct):
@@ -153,7 +165,7 @@ def _parsed(texts: pl.DataFrame, mark: str) -> tuple[pl.DataFrame, list[str]]:
     return numbers, [column.name for column in numbers if column.has_nulls()]
 
 
-def as_numbers(column: pl.Series, mark: str, place: Place) -> pl.Series:
+def as_numbers(column: pl.Series, mark: str, place: Place, advice: str) -> pl.Series:
     """The column as numbers, with null or NaN where one is missing."""
     kind = column.dtype
     if kind.is_numeric() or kind in (pl.Boolean, pl.Null):
@@ -171,7 +183,8 @@ def as_numbers(column: pl.Series, mark: str, place: Place) -> pl.Series:
     neither = numbers.is_null() & otherwise.is_null()
     row = (neither if neither.any() else numbers.is_null()).arg_true()[0]
     if neither.any():
-        raise ValueError(f"{place(row)}: {text[row][:40]!r} is not a number; {_ADVICE}")
+        advice = "correct it or leave it blank" + (advice and f", or {advice}")
+        raise ValueError(f"{place(row)}: {text[row][:40]!r} is not a number; {advice}")
     if otherwise.has_nulls():
         problem = f"{text[row]!r} has a {_MARKS[other]}, but other numbers a {_MARKS[mark]}"
     else:
@@ -214,19 +227,20 @@ def as_vectors(column: pl.Series, place: Place) -> np.ndarray | csr_array:
     if isinstance(column.dtype, pl.Struct) and column.struct.fields == _SPARK_VECTOR:
         _, sizes, indices, column = column.struct.unnest()
     elif column.dtype == pl.String:
-        entries = column.str.strip_chars("[](){}, \r\n").str.replace_all(r"[\s,]+", " ")
-        column = entries.str.split(" ")
-    try:
+        column = column.str.replace_all(_AROUND_ENTRIES, " ").str.strip_chars().str.split(" ")
         column = column.cast(pl.List(pl.Float64), strict=False)
-    except pl.exceptions.PolarsError:
-        problem = f"expected numbers, found {column.dtype}"
-        raise ValueError(f"{place(0)}: {problem}; name the column in ignore= (--ignore)") from None
+    inner = getattr(column.dtype, "inner", column.dtype)
+    if not (inner.is_numeric() or inner in (pl.Boolean, pl.Null)):
+        raise ValueError(
+            f"{place(0)}: expected numbers, found {column.dtype}; leave the column out"
+        )
+    column = column.cast(pl.List(pl.Float64))
     stored = column.list.len().fill_null(0)
     lengths = (stored if indices is None else sizes.fill_null(stored)).to_numpy()
     ends = np.append(0, np.cumsum(stored.to_numpy(), dtype=np.int64))
     values = column.filter(stored > 0).explode().to_numpy()
 
-    advice = "correct it, or name the column in ignore= (--ignore)"
+    advice = "correct it, or leave the column out"
     for entry in np.flatnonzero(~np.isfinite(values))[:1]:
         row = int(ends.searchsorted(entry, side="right")) - 1
         raise ValueError(f"{place(row)}: a number of the vector is missing or infinite; {advice}")

@@ -87,8 +87,10 @@ def _folded(name: str) -> str:
 
 
 def assign_roles(table: Table, request: Request) -> Roles:
-    names = Names(table)
     schema = request.schema or Schema(0)
+    if schema.columns and not table.has_header:
+        table.columns = _names_without_a_header(table, schema)
+    names = Names(table)
     ignored, kept = names.require_all(request.ignore), names.require_all(request.keep)
     features, image_shape = _schema_features(table, names, schema)
     categorical = names.require_all(request.categorical)
@@ -99,8 +101,6 @@ def assign_roles(table: Table, request: Request) -> Roles:
     ]
     weight = names.require(request.weight) if request.weight else names.find(schema.weight)
     label = names.require(request.label) if request.label else names.find(schema.label)
-    if len(features) == len(table.columns) and not table.has_header:
-        weight = label = None  # the numbers that named them now name features
 
     chosen = [*{*ignored}, *{*categorical, *features}]
     chosen += [column for column in (weight, label) if column is not None]
@@ -128,12 +128,21 @@ def assign_roles(table: Table, request: Request) -> Roles:
     return Roles(features, categorical, label, weight, kept, image_shape)
 
 
+def _names_without_a_header(table: Table, schema: Schema) -> list[str]:
+    """By their number: the training table's columns, those but the label, or the features alone."""
+    every = [str(i + 1) for i in range(schema.numbered)]
+    layouts = every, [name for name in every if name != schema.label], list(schema.columns or ())
+    for names in layouts:
+        if len(names) == len(table.columns):
+            return names
+    expected = " or ".join(dict.fromkeys(str(len(names)) for names in layouts if names))
+    raise ValueError(f"{table.name} has {len(table.columns)} columns; expected {expected}")
+
+
 def _schema_features(
     table: Table, names: Names, schema: Schema
 ) -> tuple[list[int], tuple[int, int] | None]:
     """The columns that a schema asks for, if it determines them, and their shape as an image."""
-    if not table.has_header and len(table.columns) == len(schema.columns or ()):
-        return list(range(len(table.columns))), None
     layout = pixel_layout(table.columns)
     if layout and len(layout[0]) == schema.n_features:
         flat = schema.columns is None and schema.image_shape is None

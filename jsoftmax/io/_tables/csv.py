@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +30,8 @@ _BLOCK_BYTES = 2**23
 _WIDE = 4000  # columns, each of which costs time in every block
 _BLOCKS_AT_ONCE = 2  # each on all of Polars' threads, while the next is read
 _TYPED_ROWS = 10  # these suggest which columns to parse straight to numbers
+_NUMERALS = re.compile(r"[-+\d.,eE ]*")
+_UNPARSED = re.compile(r"\d[- ]|\.\d*\.|^[eE]", re.MULTILINE)  # dates, grades and padding
 _REFUSALS = pl.exceptions.PolarsError, OSError  # the second if it takes the text for zlib's
 
 
@@ -40,8 +42,6 @@ class CsvTable(Table):
         self.has_header = names is not None
         if names is None:
             names = [str(i + 1) for i in range(len(rows[0]))]
-            while len(names) > 1 and not any("".join(row[len(names) - 1 :]) for row in rows):
-                names.pop()
         while len(names) > 1 and not names[-1].strip():
             names.pop()
         super().__init__(str(path), names)
@@ -49,12 +49,10 @@ class CsvTable(Table):
         self._width = max(len(names), min(map(len, rows), default=0))
         self._unnamed = [i for i in range(1, self._width) if not "".join(names[i : i + 1]).strip()]
 
-        sample = [cell for row in rows for cell in row]
-        self.decimal_mark = cells.decimal_mark(sample, "," if self._separator == ";" else ".")
-        self._null = min(MISSING_WORDS.intersection(sample) - {""}, default="")
-        self._numeric = self._numeric_columns(rows[:_TYPED_ROWS])
+        self._head = rows
 
     def chunks(self, columns: Sequence[int], texts: Collection[int]) -> Iterator[Chunk]:
+        self._inspect([column for column in columns if column not in texts])
         start, lines = 0, list[int]()  # of rows of blank cells that no row has yet followed
         parse = partial(self._parse, columns=columns, texts=texts)
         with ThreadPoolExecutor(_BLOCKS_AT_ONCE) as pool:
@@ -72,13 +70,20 @@ class CsvTable(Table):
         lines = (row.line for row in rows if row.line >= self._first_line)
         return f"row {row + 1} (line {next(islice(lines, row, None))})"
 
-    def _numeric_columns(self, rows: list[list[str]]) -> dict[int, type[pl.DataType]]:
-        numeral = re.compile(rf"[-+\d{self.decimal_mark}][-+\d{self.decimal_mark}eE]*|")
+    def _inspect(self, columns: list[int]) -> None:
+        """From their first cells: the decimal mark, the word for missing, and which are numbers."""
+        head = dict(enumerate(zip_longest(*self._head, fillvalue="")))
+        head = {i: head[i] for i in columns if i in head}
+        typed = {i: {*column[:_TYPED_ROWS]} - MISSING_WORDS for i, column in head.items()}
+        numeric = [i for i in head if _NUMERALS.fullmatch("".join(typed[i]))]
+        sample = {cell for i in numeric for cell in head[i]}
+        self.decimal_mark = cells.decimal_mark(sample, "," if self._separator == ";" else ".")
+        self._null = min(MISSING_WORDS.intersection(sample) - {""}, default="")
         pixels = set((pixel_layout(self.columns) or [()])[0])
-        return {
-            i: pl.UInt8 if i in pixels and all(map(str.isdecimal, column)) else pl.Float64
-            for i, column in enumerate(zip(*rows, strict=False))
-            if i < len(self.columns) and all(map(numeral.fullmatch, {*column} - {self._null}))
+        self._numeric = {
+            str(i): pl.UInt8 if i in pixels and "".join(typed[i]).isdecimal() else pl.Float64
+            for i in numeric
+            if not _UNPARSED.search("\n".join(typed[i]))
         }
 
     def _blocks(self) -> Iterator[tuple[int, bytes]]:
@@ -99,20 +104,19 @@ class CsvTable(Table):
         (line, block), frame, blanks = numbered, None, list[tuple[int, int]]()
         if not (b"\r" in block and re.search(rb"\r(?!\n)", block)):
             with suppress(*_REFUSALS):
-                frame = self._read(block, texts)
+                frame = self._read(block)
         if frame is None or not self._is_rectangle(frame, block):
             block, blanks = self._mended(block, line)
-            frame = self._read(block, texts) if block else pl.DataFrame()
+            frame = self._read(block) if block else pl.DataFrame()
         if not len(frame):
             return frame, blanks
         frame = frame.drop(set(frame.columns).difference(map(str, columns)))
         return cells.numbers_where_possible(frame, texts, self.decimal_mark), blanks
 
-    def _read(self, block: bytes, texts: Collection[int]) -> pl.DataFrame:
+    def _read(self, block: bytes) -> pl.DataFrame:
         read = partial(pl.read_csv, block, has_header=False, separator=self._separator)
         schema = dict.fromkeys(map(str, range(self._width)), pl.String)
-        numeric = {str(i): kind for i, kind in self._numeric.items() if i not in texts}
-        comma = self.decimal_mark == ","
+        numeric, comma = self._numeric, self.decimal_mark == ","
         if not (comma and b"." in block):  # Polars would take either mark
             nulls = dict.fromkeys(numeric, self._null) if self._null else None
             with suppress(pl.exceptions.ComputeError):

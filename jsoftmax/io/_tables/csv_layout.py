@@ -58,7 +58,9 @@ def find_layout(path: Path, request: Request) -> Layout:
     lines = _first_lines(path)
     if any(line.lower().startswith(("@relation", "@attribute")) for line in lines):
         raise ValueError(f"{path}: ARFF files are not read; save the table as CSV")
-    separator = request.separator or (_find_separator(lines) if lines else ",")
+    wanted = request.schema and request.schema.columns
+    alone = not lines or wanted == (tidy(lines[0]),)  # one column, whatever marks it holds
+    separator = request.separator or ("\t" if alone else _find_separator(lines))
     head = list(islice(filled_rows(path, separator), len(lines)))
     if not head:
         raise ValueError(f"{path}: the file is empty")
@@ -147,9 +149,10 @@ def _find_header(rows: list[list[str]], separator: str, width: int) -> tuple[int
 
 
 def _has_row_names(names: list[str], below: Sequence[list[str]], line: str) -> bool:
-    """R's `write.table` quotes a name for each row, and puts nothing above that column."""
+    """R's `write.table` names or numbers each row, and puts nothing above that column."""
     longer = all(len(cells) == len(names) + 1 and cells[-1] for cells in below)
-    return bool(below) and longer and line.startswith('"')
+    numbered = all(cells[0] == str(number) for number, cells in enumerate(below, 1))
+    return bool(below) and longer and (line.startswith('"') or numbered)
 
 
 def _has_words_above_numbers(first: list[str], below: Sequence[list[str]]) -> bool:

@@ -1,5 +1,6 @@
 """Features from the frames of pandas, Polars and Arrow. Plain numbers need no Polars."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +17,8 @@ from jsoftmax.io._schema import Schema
 from jsoftmax.io._tables import encoder
 from jsoftmax.io._tables.encoder import Columns, Kind
 lazy import jsoftmax.io._tables.cells as cells
+
+_ARROW_INDEX = re.compile(r"__index_level_\d+__")  # from pandas
 
 
 def is_frame(X: Any) -> bool:
@@ -75,7 +78,7 @@ def _positions(given: Sequence[str], wanted: Sequence[str], name: str) -> dict[i
     if given == wanted:
         return dict(enumerate(wanted))
     if not {*given} >= {*wanted}:
-        given = [column if column in wanted else tidy(column) for column in given]
+        given = [c if c in wanted else tidy(c).removeprefix("# ") for c in given]
     counts, places = Counter(given), {column: place for place, column in enumerate(given)}
     for column in wanted:
         if not counts[column]:
@@ -100,7 +103,8 @@ def _typed(
         return f"{name}, row {row if rows is None else rows[row]}, column {column!r}"
 
     frame = _select(frame, list(names), rows)
-    only_numbers = kinds is None or set(kinds.values()) == {"numbers"}
+    indexed = any(map(_ARROW_INDEX.match, names.values()))
+    only_numbers = set(kinds.values()) == {"numbers"} if kinds else not indexed
     if only_numbers and (numbers := _as_matrix(frame)) is not None:
         with np.errstate(all="ignore"):
             sums = numbers.sum(axis=0, dtype=np.float64)
@@ -111,9 +115,13 @@ def _typed(
         frame = pl.DataFrame(
             [_from_pandas(c, name).alias(str(i)) for i, (_, c) in enumerate(frame.items())]
         )
-    frame = pl.DataFrame([c.alias(str(position)) for c, position in zip(frame, names, strict=True)])
-    kinds = kinds or {position: cells.kind_of(frame[str(position)], ".") for position in names}
-    return kinds, cells.typed(frame, names, kinds, ".", place)
+    frame = pl.DataFrame([c.ext.storage().alias(str(i)) for c, i in zip(frame, names, strict=True)])
+    advice = "" if kinds else "drop the column or, if these are categories, give it that type"
+    kinds = kinds or {
+        i: "identifier" if _ARROW_INDEX.match(names[i]) else cells.kind_of(frame[str(i)], ".")
+        for i in names
+    }
+    return kinds, cells.typed(frame, names, kinds, ".", place, advice)
 
 
 def _is_arrow(frame: Any) -> bool:
@@ -130,7 +138,7 @@ def _select(frame: Any, positions: list[int], rows: np.ndarray | None) -> Any:
     if hasattr(frame, "iloc"):
         frame = frame if positions == list(range(frame.shape[1])) else frame.iloc[:, positions]
         return frame if rows is None else frame.iloc[rows]
-    frame = pl.DataFrame(frame.select(positions)) if _is_arrow(frame) else frame[:, positions]
+    frame = _from_arrow(frame.select(positions)) if _is_arrow(frame) else frame[:, positions]
     return frame if rows is None else frame[rows]
 
 
@@ -140,7 +148,15 @@ def _as_matrix(frame: Any) -> np.ndarray | None:
     if hasattr(frame, "iloc"):
         plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
         return frame.to_numpy(np.result_type(*dtypes)) if plain else None
-    return frame.to_numpy() if all(t.is_float() or t.is_integer() for t in dtypes) else None
+    plain = all(t.is_float() or t.is_integer() for t in dtypes)
+    return frame.to_numpy() if plain and dtypes.isdisjoint([pl.Int128, pl.UInt128]) else None
+
+
+def _from_arrow(table: Any) -> pl.DataFrame:
+    """Polars keeps only a dictionary of text as categories."""
+    coded = [field.name for field in table.schema if hasattr(field.type, "index_type")]
+    frame = pl.DataFrame(table)
+    return frame.with_columns(cells.as_text(frame[name]).cast(pl.Categorical) for name in coded)
 
 
 def _from_pandas(column: Any, name: str) -> pl.Series:
@@ -160,6 +176,9 @@ def _from_pandas(column: Any, name: str) -> pl.Series:
     if filled.any() and isinstance(column.iloc[filled.argmax()], list | np.ndarray):
         cells_ = zip(column, filled, strict=True)
         return pl.Series([np.asarray(v).tolist() if ok else None for v, ok in cells_], strict=False)
-    codes, values = column.factorize()
+    try:
+        codes, values = column.factorize()
+    except TypeError as error:
+        raise TypeError(f"{name}, column {column.name!r}: cannot be encoded ({error})") from None
     texts = pl.Series([*map(str, values.tolist()), None], dtype=pl.String).gather(codes)
     return texts.cast(pl.Categorical) if categorical else texts

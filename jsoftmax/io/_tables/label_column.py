@@ -11,9 +11,9 @@ from jsoftmax.io._tables.columns import Names
 from jsoftmax.io._tables.read import open_table
 
 
-def table_labels(path: Path, *, header: bool) -> np.ndarray:
+def table_labels(path: Path, *, header: bool, separator: str | None = None) -> np.ndarray:
     """The column that is named as labels are, or the only one besides an index."""
-    table = open_table([path], Request(header=header))
+    table = open_table([path], Request(header=header, separator=separator))
     names = Names(table)
     label = names.default_label(set())
     if label is None and not 0 < len(names.named) <= 2:

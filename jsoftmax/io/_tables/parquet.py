@@ -40,7 +40,7 @@ class ParquetTable(Table):
         return Chunk(frame)
 
     def _select(self, columns: Sequence[int]) -> pl.LazyFrame:
-        return self._scan.select(pl.nth(column).alias(str(column)) for column in columns)
+        return self._scan.select(pl.nth(c).ext.storage().alias(str(c)) for c in columns)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -25,6 +25,11 @@ from jsoftmax.io._tables.table import Chunk, Parts, Table
 
 type Place = Callable[[int, int], str]
 
+_ADVICE = (
+    "name the column in ignore= (--ignore) or, if these are categories, "
+    "in categorical= (--categorical)"
+)
+
 
 def open_table(paths: Sequence[Path], request: Request) -> Table:
     """The table in a CSV or Parquet file, or in several with the same columns."""
@@ -138,7 +143,7 @@ class _Reading:
             c: "categories" if c in roles.categorical else cells.kind_of(frame[str(c)], mark)
             for c in names
         }
-        columns = cells.typed(frame, names, kinds, mark, place)
+        columns = cells.typed(frame, names, kinds, mark, place, _ADVICE)
         named = {names[position]: kind for position, kind in kinds.items()}
         schema = replace(
             encoder.learn(table.name, named, columns, self.request.real_words),
@@ -147,7 +152,7 @@ class _Reading:
             pixel_scale=1.0,
             integer_labels=_labels.are_integers(y),
             unlabelled=self._unlabelled.total(),
-            header=table.has_header,
+            numbered=0 if table.has_header else len(table.columns),
         )
         X = encoder.encode(schema, columns, self._surprises)
         if roles.image_shape and X is columns.numbers:

@@ -45,7 +45,10 @@ class Table(ABC):
         # Where words come late, the numbers before them are needed as they were written.
         if mixed := set(map(int, set.union(*worded) - set.intersection(*worded))) - {*texts}:
             return self.whole(columns, {*texts, *mixed})
-        return Chunk(pl.concat(frames, how="vertical_relaxed"))
+        try:
+            return Chunk(pl.concat(frames, how="vertical_relaxed"))
+        except pl.exceptions.PolarsError as error:
+            raise ValueError(f"{self.name}: a column changes its type ({error})") from None
 
     def blocks(self, columns: Sequence[int], texts: Collection[int], rows: int) -> Iterator[Chunk]:
         """Chunks of `rows` rows; of fewer at the end, and where a column changes its type."""
@@ -82,7 +85,7 @@ class Parts(Table):
 
     def __init__(self, name: str, parts: Sequence[Table]) -> None:
         super().__init__(name, parts[0].columns)
-        self.decimal_mark, self.has_header = parts[0].decimal_mark, parts[0].has_header
+        self.has_header = parts[0].has_header
         self._parts, self._starts = parts, [0]
         for part in parts:
             if part.columns != self.columns:
@@ -96,7 +99,7 @@ class Parts(Table):
         for part in self._parts:
             self._starts.append(first := end)
             for frame, start, blanks in part.chunks(columns, texts):
-                end += len(frame)
+                end, self.decimal_mark = end + len(frame), part.decimal_mark
                 yield Chunk(frame, first + start, [first + row for row in blanks])
             self.blank_lines += part.blank_lines
 
