@@ -10,11 +10,13 @@ lazy from jsoftmax._api.duality_gap import duality_gap
 lazy from jsoftmax._api.fit import fit
 lazy from jsoftmax._api.gradient_check import GradientCheck, check_gradient
 lazy from jsoftmax._api.solve import solve
+lazy from jsoftmax._api.summary import summary
 lazy from jsoftmax._api.sweep import sweep
 lazy from jsoftmax._model.evaluation import Evaluation, evaluate
 lazy from jsoftmax._model.model import Model
 lazy from jsoftmax._model.status import ConvergenceWarning, Status
 lazy from jsoftmax._model.storage import load, save
+lazy from jsoftmax._model.summary import Summary
 lazy from jsoftmax._objective.functions import (
     Params,
     grad,
@@ -40,6 +42,7 @@ __all__ = [
     "Schema",
     "Solution",
     "Status",
+    "Summary",
     "SweepResult",
     "check_gradient",
     "duality_gap",
@@ -57,5 +60,6 @@ __all__ = [
     "save",
     "save_idx",
     "solve",
+    "summary",
     "sweep",
 ]

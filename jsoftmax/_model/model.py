@@ -27,6 +27,7 @@ class Model:
 
     Attributes:
         coef: The (K, d) coefficients, in float64 and in the units of the original columns.
+            Log-odds are differences of two rows: with two classes, each row is half of them.
         intercept: The (K,) intercepts. They sum to zero, and are all zero if none was fitted.
         classes: The K labels, sorted.
         lam: The strength of the penalty.

@@ -16,13 +16,14 @@ lazy from tqdm import tqdm
 from jsoftmax import __version__
 from jsoftmax.cli._check_gradient import check_gradient
 from jsoftmax.cli._evaluate import evaluate
+from jsoftmax.cli._explain import explain
 from jsoftmax.cli._predict import predict
 from jsoftmax.cli._sweep import sweep
 from jsoftmax.cli._train import train
 
 
 @click.group(
-    commands=[train, sweep, predict, evaluate, check_gradient],
+    commands=[train, sweep, predict, evaluate, explain, check_gradient],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="jsoftmax")

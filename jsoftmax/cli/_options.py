@@ -43,6 +43,9 @@ output = click.option("-o", "--output", type=FILE, help="Save the model to this 
 offset = click.option(
     "--offset", type=FILE, help="An .npy file of (rows, classes) to add to the logits."
 )
+class_weight = click.option(
+    "--class-weight", type=click.Choice(["balanced"]), help="Give each class the same weight."
+)
 first_index = click.option(
     "--first-index",
     type=click.IntRange(0, 1),
@@ -109,9 +112,7 @@ training = _all(
         "--intercept/--no-intercept", "fit_intercept", default=True, help="Fit intercepts."
     ),
     click.option("--standardize", is_flag=True, help="Penalise as if columns had unit variance."),
-    click.option(
-        "--class-weight", type=click.Choice(["balanced"]), help="Give each class the same weight."
-    ),
+    class_weight,
     click.option("--tol", default=1e-6, help="The gap to the optimum to reach."),
     click.option("--max-iter", default=2000, help="The most iterations of one fit."),
     click.option(

@@ -12,7 +12,6 @@ lazy import polars as pl
 
 import jsoftmax as js
 from jsoftmax.cli import _inputs, _options, _outputs
-from jsoftmax.cli._csv import write_csv
 
 
 @click.command(epilog=_options.DATA_HELP)
@@ -53,9 +52,10 @@ def predict(
                 pl.Series(classes).gather(codes),
                 *pl.DataFrame(chances, orient="row"),
             ]
-            frame = pl.DataFrame({str(i): column for i, column in enumerate(columns)})
             if block.blank_rows:
-                rows = np.insert(np.arange(len(frame)), block.blank_rows, len(frame))
-                frame = pl.concat([frame, frame.clear(1)])[rows]
-            write_csv(frame, file, None if number else [*(column.name for column in kept), *names])
+                rows = pl.Series(
+                    np.insert(np.arange(len(codes), dtype=float), block.blank_rows, np.nan)
+                )
+                columns = [column.gather(rows.cast(int, strict=False)) for column in columns]
+            js.io.write_csv(file, columns, () if number else [*(c.name for c in kept), *names])
         file.flush()

@@ -5,11 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import click
-lazy import polars as pl
 
 import jsoftmax as js
 from jsoftmax.cli import _inputs, _job, _options, _outputs, _report
-from jsoftmax.cli._csv import write_csv
 from jsoftmax.cli._runtime import run_jax
 
 
@@ -116,4 +114,4 @@ def _show(result: js.SweepResult, facts: dict[str, Any], table: Path | None, as_
         click.echo(result)
     if table:
         with js.io.atomic_write(table) as file:
-            write_csv(pl.DataFrame(rows, infer_schema_length=None), file, list(rows[0]))
+            js.io.write_csv(file, [[row[name] for row in rows] for name in rows[0]], list(rows[0]))

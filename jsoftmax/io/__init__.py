@@ -1,6 +1,7 @@
 """Reading and writing data, on one process or on several. Only a `mesh` brings in JAX."""
 
 from jsoftmax.io._atomic import atomic_write, check_writable
+from jsoftmax.io._csv_output import write_csv
 from jsoftmax.io._dataset import Dataset
 from jsoftmax.io._idx import load_idx, save_idx
 from jsoftmax.io._load import SAMPLE, load_dataset, read_blocks
@@ -22,4 +23,5 @@ __all__ = [
     "read_blocks",
     "save_idx",
     "source_files",
+    "write_csv",
 ]

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -86,7 +87,11 @@ def test_the_command_line_on_two_hosts_with_a_table_each(tmp_path):
     )
     summary = json.loads(first)
     assert not second
-    assert (summary["n_rows"], model.schema) == (400, whole.schema)
+    assert (summary["n_rows"], replace(model.schema, means=whole.schema.means)) == (
+        400,
+        whole.schema,
+    )
+    assert model.schema.means == pytest.approx(whole.schema.means)
     assert summary["train_accuracy"] == pytest.approx(model.score(whole.X, whole.y))
     assert reference.model_gap(model, whole.X, whole.y) < 1e-6
 

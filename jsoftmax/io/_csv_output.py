@@ -1,6 +1,7 @@
 """CSV that is safe to open in a spreadsheet."""
 
-from typing import BinaryIO
+from collections.abc import Sequence
+from typing import Any, BinaryIO
 
 lazy import polars as pl
 
@@ -8,10 +9,14 @@ _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _NUMBER = r"^ *[-+](\d*[.,]?\d*|\d+\.?\d*[eE][-+]?\d+)$"
 
 
-def write_csv(frame: pl.DataFrame, file: BinaryIO, names: list[str] | None = None) -> None:
-    """Write rows in UTF-8, below a header if `names` are given, which need not be distinct."""
+def write_csv(file: BinaryIO, columns: Sequence[Any], names: Sequence[str] = ()) -> None:
+    """Write columns in UTF-8, below their `names` if given, which need not be distinct.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe in front.
+    """
     if names:
-        write_csv(pl.DataFrame([names], orient="row"), file)
+        write_csv(file, [[name] for name in names])
+    frame = pl.DataFrame({str(i): column for i, column in enumerate(columns)}, strict=False)
     text = pl.col(pl.String)
     is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
     frame = frame.with_columns(pl.when(is_formula).then("'" + text).otherwise(text).name.keep())

@@ -1,0 +1,1 @@
+"""Standard errors, in NumPy: nothing is compiled for a summary."""
