@@ -1,7 +1,7 @@
 """The optimum under any penalty, by a barrier method in NumPy. It shares no code with the package.
 
 Each norm `|w|` is replaced by its logarithmic barrier with the bound eliminated, `t − μ log t` for
-`t = μ + √(μ² + w²)`, and Newton's method follows μ down. The steps come from a QR factorisation of
+`t = μ + √(μ² + w²)`, and Newton's method follows μ down; a bound gets `−μ log` of the distance. The steps come from a QR factorisation of
 the Hessian's root, so that nearly equal columns do no harm.
 """
 
@@ -22,6 +22,7 @@ class Problem:
     l2: np.ndarray  # λ times the share and the factor, for each feature
     l1: np.ndarray
     group: bool = False
+    box: np.ndarray | None = None  # (2, K, d + 1), with room between the bounds
 
     @classmethod
     def of(cls, X, y, lam, *, sample_weight=None, offset=None, fit_intercept=True, **penalty):
@@ -38,7 +39,11 @@ class Problem:
             spread[spread == 0] = 1
         terms = factors * (1 - ratio) * spread**2, factors * ratio * spread
         offset = np.zeros(Y.shape) if offset is None else offset
-        return cls(X, Y, w, offset, fit_intercept, *terms, penalty.get("group", False))
+        box = None
+        if "bounds" in penalty:
+            box = np.full((2, Y.shape[1], X.shape[1] + 1), [[[-np.inf]], [[np.inf]]])
+            box[0, :, :-1], box[1, :, :-1] = penalty["bounds"]
+        return cls(X, Y, w, offset, fit_intercept, *terms, penalty.get("group", False), box)
 
     def objective(self, coef, intercept):
         """In extended precision, where the platform has it."""
@@ -63,8 +68,12 @@ class Problem:
         centre = np.median(self.X, axis=0) * self.intercept
         A = np.column_stack([self.X - centre, np.full(len(self.X), float(self.intercept))])
         theta = np.zeros((self.Y.shape[1], A.shape[1]))
-        for barrier in np.logspace(-2, -13, 12) if self.l1.any() else [1]:
-            for _ in range(30 if self.l1.any() else 150):
+        if self.box is not None:
+            room = np.minimum(np.diff(self.box, axis=0)[0] / 2, 1e-3 * self._units())
+            theta = theta.clip(self.box[0] + room, self.box[1] - room)
+        smooth = self.box is None and not self.l1.any()
+        for barrier in [1] if smooth else np.logspace(-2, -13, 12):
+            for _ in range(150 if smooth else 30):
                 step, decrement = self._newton(A, theta, barrier)
                 length = self._search(A, theta, barrier, step)
                 theta = theta + length * step
@@ -75,16 +84,38 @@ class Problem:
 
     def separable(self):
         """Whether the unpenalised columns let some row gain and none lose: a linear program."""
-        X = self.X[:, self.l1 + self.l2 == 0]
+        free, K = self.l1 + self.l2 == 0, self.Y.shape[1]
+        X = self.X[:, free]
         A = np.column_stack([X - np.median(X, axis=0), np.ones(len(X))]) if self.intercept else X
-        A = A / np.maximum(np.median(abs(A), axis=0), 1e-3 * abs(A).mean(axis=0) + 1e-300)
+        scale = np.maximum(np.median(abs(A), axis=0), 1e-3 * abs(A).mean(axis=0) + 1e-300)
+        A = A / scale
         A = A / np.maximum(np.linalg.norm(A, axis=1, keepdims=True), 1e-300)
-        A, K = A @ np.linalg.pinv(np.linalg.qr(A, mode="r"), 1e-14), self.Y.shape[1]
+        basis = np.linalg.pinv(np.linalg.qr(A, mode="r"), 1e-14)
+        A = A @ basis
         rows, own = np.nonzero(self.Y * self.weights[:, None])
         pairs = np.eye(K)[own][:, None] - np.eye(K)
         leads = (pairs[..., None] * A[rows][:, None, None]).reshape(len(rows) * K, -1)
-        found = linprog(-leads.sum(axis=0), -leads, np.zeros(len(leads)), bounds=(-1, 1))
-        return found.fun < -1e-6 and (leads @ found.x).min() > 1e-12 * found.fun
+        cone = [leads]
+        for sign, side in () if self.box is None else zip((1, -1), self.box, strict=True):
+            k, j = np.nonzero(np.isfinite(side[:, :-1][:, free]))
+            along = basis[j] / (np.linalg.norm(basis[j], axis=1, keepdims=True) + 1e-300)
+            cone.append(
+                sign * (np.eye(K)[k][..., None] * along[:, None]).reshape(-1, leads.shape[1])
+            )
+        cone = np.vstack(cone)
+        found = linprog(-leads.sum(axis=0), -cone, np.zeros(len(cone)), bounds=(-1, 1))
+        return found.fun < -1e-6 and (cone @ found.x).min() > 1e-12 * found.fun
+
+    def _units(self):
+        return np.append(1 / (self.X.std(axis=0) + 1e-9), 1)
+
+    def _walls(self, theta, barrier):
+        """The slope and the curvature of the bounds' barrier, which also pulls gently inwards."""
+        if self.box is None:
+            return 0, np.zeros_like(theta)
+        apart, finite = theta - self.box, np.isfinite(self.box)
+        slope = np.sign(apart) * finite / self._units() - 1 / apart
+        return barrier * slope.sum(axis=0), barrier * (apart**-2).sum(axis=0)
 
     def _sizes(self, coef):
         return np.sqrt((coef**2).sum(axis=0, keepdims=True)) if self.group else abs(coef)
@@ -99,6 +130,7 @@ class Problem:
         others = P @ (1 - np.eye(P.shape[1]))
         error = (1 - self.Y) * P - self.Y * others
         gradient = (error.T * self.weights) @ A + (l2 + l1 / (mu + root)) * theta
+        gradient += self._walls(theta, barrier)[0]
         return P, gradient, l2 + l1 / (mu + root), l2 + l1 * mu / (root * (mu + root))
 
     def _newton(self, A, theta, barrier):
@@ -115,18 +147,23 @@ class Problem:
             penalty += np.einsum("kj,lj,ji->kjli", unit * change, unit, np.eye(width)).reshape(
                 penalty.shape
             )
-        root = np.vstack([loss, penalty])
+        root = np.vstack([loss, penalty, np.diag(np.sqrt(self._walls(theta, barrier)[1]).flat)])
         scale = np.linalg.norm(root, axis=0) + 1e-30
         R = np.linalg.qr(np.vstack([root / scale, 1e-11 * np.eye(K * width)]), mode="r")
         half = solve_triangular(R, gradient.ravel() / scale, trans="T")
         step = -(solve_triangular(R, half) / scale).reshape(theta.shape)
-        return step - (np.append(self.l1, 0) == 0) * (step + theta).mean(axis=0), half @ half
+        free = True if self.box is None else np.isinf(self.box).all(axis=(0, 1))
+        return step - (free & (np.append(self.l1, 0) == 0)) * (step + theta).mean(
+            axis=0
+        ), half @ half
 
     def _search(self, A, theta, barrier, step):
         """The longest of some lengths at which the objective is still falling."""
 
         def falling(length):
-            return (self._parts(A, theta + length * step, barrier)[1] * step).sum() < 0
+            end = theta + length * step
+            inside = self.box is None or ((self.box[0] < end) & (end < self.box[1])).all()
+            return inside and (self._parts(A, end, barrier)[1] * step).sum() < 0
 
         low, high = 0, 1
         while high < 64 and falling(high):

@@ -46,6 +46,7 @@ class Way(NamedTuple):
     n_classes: int = 4
     soft: bool = False  # with soft labels and offsets
     padded: bool = False  # with columns and classes, to a standard size
+    bounded: bool = False
 
 
 WAYS = [
@@ -77,6 +78,11 @@ MORE_WAYS = [  # the first seven are slow tests too
     Way("blocks", "group", "float32", "streamed", n_classes=3),
     Way("slots", "l1", "float32", "sharded", n_classes=5),
     Way("woodbury", "l2", "float32", "streamed", n_classes=2),
+    Way("full", "l2", "float64", bounded=True),
+    Way("full", "l1", "float64", bounded=True),
+    Way("full", "group", "float64", bounded=True),
+    Way("blocks", "l2", "float64", n_classes=2, bounded=True),
+    Way("diagonal", "l1", "float32", "sparse", n_classes=3, bounded=True),
 ]
 
 
@@ -119,7 +125,24 @@ def draw(way, seed):
         options["offset"] = rng.standard_normal((n, K))
         y = np.where(rng.random((n, 1)) < 0.5, np.eye(K)[y], 0.8 * np.eye(K)[y] + 0.2 / K)
     lam = 0.0 if way.penalty == "l2" and chance(0.1) else 10 ** rng.uniform(-7, -1)
+    if way.bounded:
+        options["bounds"] = draw_bounds(rng, X, K)
     return (scipy.sparse.csr_array(X) if way.storage == "sparse" else X), y, lam, options
+
+
+def draw_bounds(rng, X, K):
+    """Signs, or limits of about the coefficients' size; on all of them, or on some."""
+    size = rng.uniform(0.05, 2, (2, K, X.shape[1])) / (X.std(axis=0) + 1e-6)
+    signs = np.where(rng.random(size.shape[1:]) < 0.5, [[[0]], [[np.inf]]], [[[-np.inf]], [[0]]])
+    kinds = (
+        [[[0]], [[np.inf]]],
+        signs,
+        size * [[[-1]], [[1]]],
+        size.cumsum(axis=0) - size.mean(axis=(0, 1)),
+    )
+    chosen = rng.random(X.shape[1]) < rng.choice([0.3, 1])
+    chosen[rng.integers(len(chosen))] = True
+    return np.where(chosen, kinds[rng.integers(4)], [[[-np.inf]], [[np.inf]]])
 
 
 @contextlib.contextmanager
@@ -177,6 +200,9 @@ def outcome(way, seed, more):
         early = js.fit(
             X, y, lam, max_iter=max(1, model.n_iter * (1 + seed % 4) // 5), **options, **more
         )
+    for each in (model, early) if way.bounded else ():
+        if (each.coef.clip(*options["bounds"]) != each.coef).any():
+            return "FALSE: outside the bounds"
     values = [problem.objective(each.coef, each.intercept) for each in (model, early)]
     found = problem.least()
     least = min(found, *values)

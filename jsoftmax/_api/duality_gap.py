@@ -34,7 +34,8 @@ def duality_gap(
     l1_ratio: float | None = None,
     group: bool | None = None,
     penalty_factor: Any = None,
-    standardize: bool = False,
+    bounds: Any = None,
+    standardize: bool | None = None,
     mesh: Mesh | None = None,
     memory: float | str | None = None,
 ) -> float:
@@ -46,7 +47,8 @@ def duality_gap(
     Args:
         theta: A `Model`, `Params`, or (K, d) coefficients, in the order of the sorted labels.
         fit_intercept: Whether `f*` may use an intercept. By default, if `theta` has one.
-        l1_ratio: By default a `Model`'s own, and otherwise 0. Likewise `group`.
+        l1_ratio: By default a `Model`'s own, and otherwise 0. Likewise `group`, `standardize`,
+            `penalty_factor` and `bounds`.
 
     The other arguments are those of `fit`.
     """
@@ -55,18 +57,33 @@ def duality_gap(
         fit_intercept = bool(own.intercept.any()) if own else isinstance(theta, Params)
     l1_ratio = (own.l1_ratio if own else 0.0) if l1_ratio is None else l1_ratio
     group = bool(own and own.group and l1_ratio) if group is None else group
+    standardize = bool(own and own.standardize) if standardize is None else standardize
+    if own:
+        penalty_factor = own.penalty_factor if penalty_factor is None else penalty_factor
+        bounds = own.bounds if bounds is None else bounds
     lams, settings = agreed_settings(
         processes, lam, fit_intercept, standardize, l1_ratio, group, _TOL, MAX_ITER, memory
     )
     schema = own.schema if own else None
     data = TrainingSet.checked(
-        X, y, sample_weight, class_weight, classes, offset, penalty_factor, schema, processes
+        X,
+        y,
+        sample_weight,
+        class_weight,
+        classes,
+        offset,
+        penalty_factor,
+        bounds,
+        schema,
+        processes,
     )
     with processes.together():
         given = as_parameters(theta, data, "theta")
         if not fit_intercept and given[:, -1].any():
             raise ValueError("theta has an intercept, but fit_intercept is False")
     processes.agree(theta=given.sum())
+    if data.bounds is not None and (given[:, :-1].clip(*data.bounds) != given[:, :-1]).any():
+        return np.inf
 
     fitter = make_fitter(DeviceData(data, settings, lams, add_classes=False), data.weights())
     (best,) = fitter.fit(lams, None, lambda _: None)

@@ -37,6 +37,7 @@ def fit(
     l1_ratio: float = 0.0,
     group: bool = False,
     penalty_factor: Any = None,
+    bounds: Any = None,
     standardize: bool = False,
     tol: float = TOL,
     max_iter: int = MAX_ITER,
@@ -65,6 +66,8 @@ def fit(
             dropped for all classes at once.
         penalty_factor: A factor on each feature's penalty, zero included: d numbers, or a mapping
             from some of the features' names.
+        bounds: `(lower, upper)` on the entries of `coef`. Each is None, a number, d or (K, d)
+            numbers, or a mapping from some features' names to a number or K numbers.
         standardize: Penalise as if each column had unit variance. The coefficients come back in
             the original units. Convergence does not need it.
         tol: The gap to prove: `(f − f*) / max(f*, 0.01)`.
@@ -87,7 +90,16 @@ def fit(
         processes, lam, fit_intercept, standardize, l1_ratio, group, tol, max_iter, memory
     )
     data = TrainingSet.checked(
-        X, y, sample_weight, class_weight, classes, offset, penalty_factor, schema, processes
+        X,
+        y,
+        sample_weight,
+        class_weight,
+        classes,
+        offset,
+        penalty_factor,
+        bounds,
+        schema,
+        processes,
     )
     with processes.together():
         start = None if init is None else as_parameters(init, data, "init")[None]

@@ -16,6 +16,7 @@ from jsoftmax._solver.planning.shape import Shape
 from jsoftmax._solver.solve import Solution, solve_stages
 from jsoftmax._solver.stages import Stages
 from jsoftmax._validation.defaults import MAX_ITER, TOL
+from jsoftmax._validation.features import as_pair
 from jsoftmax._validation.settings import penalty_kind
 
 _SUPPORT_STEP = 8  # a support is rounded up to a multiple of this, so that few programs compile
@@ -34,6 +35,7 @@ def solve(
     l1_ratio: float = 0.0,
     group: bool = False,
     penalty_factor: ArrayLike | None = None,
+    bounds: tuple[ArrayLike | None, ArrayLike | None] | None = None,
     standardize: bool = False,
     init: functions.Params | ArrayLike | None = None,
     tol: ArrayLike = TOL,
@@ -42,7 +44,7 @@ def solve(
     """Minimise `loss` to a gap of `tol`, for parameters in the precision of `X` (at least float32).
 
     The arguments are those of `fit`, but `y` holds labels in 0…n_classes−1, or probabilities.
-    Works under `jit` and `vmap`. With `l1_ratio=0` it works under `grad` too, with respect to
+    Works under `jit` and `vmap`. Without L1 and bounds it works under `grad` too, with respect to
     `X`, `lam`, `sample_weight`, `offset`, `penalty_factor` and probabilities in `y`. Bad values
     cannot raise under `jit`: they give NaN parameters and the status `INVALID`.
     """
@@ -50,10 +52,11 @@ def solve(
         raise ValueError(f"X must have shape (n, d), not {np.shape(X)}")
     if n_classes < 2:
         raise ValueError(f"n_classes must be at least 2, not {n_classes}")
-    penalty, (n, d) = PENALTIES[penalty_kind(l1_ratio, group)], np.shape(X)
+    penalty, (n, d) = PENALTIES[penalty_kind(l1_ratio, group, bounds is not None)], np.shape(X)
     devices = Devices(None, None)
     shape = Shape(n, d, n_classes, None, penalty, penalty_factor is None, devices.processor)
-    terms = fit_intercept, sample_weight, offset, l1_ratio, penalty_factor, standardize
+    bounds = None if bounds is None else as_pair(bounds)
+    terms = fit_intercept, sample_weight, offset, l1_ratio, penalty_factor, bounds, standardize
     data = X, y, lam, *terms, tol
     unpenalised = _count_unpenalised(d, lam, penalty_factor)
     # A `jit` that has all the arguments as constants shows only in a new array.

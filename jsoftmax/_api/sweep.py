@@ -51,6 +51,7 @@ def sweep(
     l1_ratio: float = 0.0,
     group: bool = False,
     penalty_factor: Any = None,
+    bounds: Any = None,
     standardize: bool = False,
     tol: float = TOL,
     max_iter: int = MAX_ITER,
@@ -106,7 +107,16 @@ def sweep(
         given = None if lams is None else grid.as_grid(lams)
         width = None if width is None else as_count(width, "width")
     data = TrainingSet.checked(
-        X, y, sample_weight, class_weight, classes, offset, penalty_factor, schema, processes
+        X,
+        y,
+        sample_weight,
+        class_weight,
+        classes,
+        offset,
+        penalty_factor,
+        bounds,
+        schema,
+        processes,
     )
     with processes.together():
         folds = [] if cv is None else make_folds(data, cv, groups, seed, bool(scorer))

@@ -59,13 +59,14 @@ class DeviceData:
             self._sparse = [X[span] for span in self._spans] if len(local) > 1 else [X]
             self._runs = processes.max(np.max([*map(Sparse.blocks_for, self._sparse)], axis=0))
             stored = 1 << int(processes.max(max(part.nnz for part in self._sparse))).bit_length()
-        lasso = settings.l1_ratio and not settings.group
+        bounded = data.bounds is not None
+        lasso = settings.l1_ratio and not (settings.group or bounded)
         self.shape = Shape(
             n=rows,
             d=d,
             n_classes=K,
             stored=stored,
-            penalty=PENALTIES[penalty_kind(settings.l1_ratio, settings.group)],
+            penalty=PENALTIES[penalty_kind(settings.l1_ratio, settings.group, bounded)],
             even=bool(data.penalty_factor.min() == 1 == data.penalty_factor.max()),
             processor=self.devices.processor,
             devices=self.devices.count,
@@ -104,6 +105,7 @@ class DeviceData:
             return Size(rows, within_an_eighth(d), K), False
         # It takes a free intercept to leave a class no probability, and a ridge to centre the rest.
         add_classes &= settings.fit_intercept and data.offset is None and not settings.l1_ratio
+        add_classes &= data.bounds is None
         return size if add_classes else size._replace(n_classes=K), True
 
     def budget(self, dtype: type) -> MemoryBudget:
@@ -139,7 +141,11 @@ class DeviceData:
         flags = np.bool_(settings.fit_intercept), np.bool_(settings.standardize)
         factors: np.ndarray = np.full(self.shape.d, data.penalty_factor.max(), dtype)
         factors[: self.own.d] = data.penalty_factor
-        shared: Any = *flags, dtype(settings.l1_ratio), factors
+        box: np.ndarray | None = None
+        if data.bounds is not None:
+            box = np.full((2, self.shape.n_classes, self.shape.d), [[[-np.inf]], [[np.inf]]], dtype)
+            box[..., : self.own.d] = data.bounds
+        shared: Any = *flags, dtype(settings.l1_ratio), factors, box
         return Terms(y, self._by_row(weights, dtype), offset, *self.devices.share(shared))
 
     def _by_row(self, values: np.ndarray, dtype: type) -> Any:

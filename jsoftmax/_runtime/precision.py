@@ -27,6 +27,8 @@ def needs_float64(data: TrainingSet, elements: int, settings: Settings, lams: np
         or (abs(np.log10(positive)) > _LAM_DECADES).any()
     ):
         return True
+    if data.bounds is not None and data.bounds[np.isfinite(data.bounds)].any():
+        return True  # float32 would move any bound but zero
     small = elements * len(data.classes) <= _SMALL_WORK
     if small and (settings.l1_ratio == 1 or not (lams.all() and data.penalty_factor.all())):
         return True

@@ -189,6 +189,7 @@ class Runner:
             "fit_intercept": bool(settings.fit_intercept),
             "standardize": bool(settings.standardize),
             "penalty_factor": None if even else self._rows.penalty_factor.copy(),
+            "bounds": None if self._rows.bounds is None else tuple(self._rows.bounds),
             "std": self._read(self._problem.std)[: self._data.own.d].astype(np.float64),
             "schema": self._rows.schema,
         }

@@ -1,15 +1,14 @@
 """The checked training data that `fit` and `sweep` share."""
 
-import numbers
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from jsoftmax._runtime.resident import as_resident
-from jsoftmax._validation import arrays
+from jsoftmax._validation import arrays, features
 from jsoftmax._validation import labels as _labels
 from jsoftmax._validation.labels import ClassWeight
 from jsoftmax.io import ProcessGroup, Schema
@@ -31,6 +30,7 @@ class TrainingSet:
     class_weight: ClassWeight
     offset: np.ndarray | None
     penalty_factor: np.ndarray
+    bounds: np.ndarray | None  # (2, K, d)
     schema: Schema
     processes: ProcessGroup
     n_rows: int
@@ -45,6 +45,7 @@ class TrainingSet:
         classes: Any,
         offset: Any,
         penalty_factor: Any,
+        bounds: Any,
         schema: Schema | None,
         processes: ProcessGroup,
     ) -> Self:
@@ -87,10 +88,12 @@ class TrainingSet:
                 schema or Schema(d), integer_labels=classes.dtype.kind in "iu"
             )
             schema = schema.with_classes(classes.tolist())
-            factors = _as_factors(penalty_factor, schema)
+            factors = features.as_factors(penalty_factor, schema)
+            box = features.as_bounds(bounds, schema, len(classes))
         digest = None if penalty_factor is None else zlib.crc32(np.ascontiguousarray(factors).data)
         processes.agree(schema=schema, class_weight=class_weight, penalty_factor=digest)
-        rest = class_weight, offset, factors, schema, processes, n_rows
+        processes.agree(bounds=None if box is None else zlib.crc32(box.data))
+        rest = class_weight, offset, factors, box, schema, processes, n_rows
         return cls(X, codes, soft, classes, weights, *rest)
 
     @property
@@ -145,28 +148,3 @@ def _as_training_features(X: Any, schema: Schema | None) -> Any:
     if schema is not None and schema.n_features != d:
         raise ValueError(f"X has {d} features, but the schema {schema.n_features}")
     return X
-
-
-def _by_feature(values: Mapping, schema: Schema, name: str) -> Iterator[tuple[Any, Any, Any]]:
-    """Each key, its features and its value. A key is a feature, or a column that gave several."""
-    places = schema.spans | {key: [place] for place, key in enumerate(schema.feature_names or ())}
-    for key, value in values.items():
-        if str(key) in places:
-            yield key, places[str(key)], value
-        elif not places and isinstance(key, numbers.Integral) and 0 <= int(key) < schema.n_features:
-            yield key, [int(key)], value
-        else:
-            raise ValueError(f"{name} names {key!r}, which is not a feature")
-
-
-def _as_factors(penalty_factor: Any, schema: Schema) -> np.ndarray:
-    """The default takes no memory, since a sparse `X` may yet be refused as far too wide."""
-    d = schema.n_features
-    if penalty_factor is None:
-        return np.broadcast_to(1.0, d)
-    if not isinstance(penalty_factor, Mapping):
-        return arrays.as_table(penalty_factor, "penalty_factor", (d,), signed=False)
-    factors = np.ones(d)
-    for key, places, factor in _by_feature(penalty_factor, schema, "penalty_factor"):
-        factors[places] = arrays.as_non_negative(factor, f"penalty_factor[{key!r}]")
-    return factors

@@ -23,7 +23,9 @@ _ROUGH_TOL, _FEW_MISSING = 0.1, 1 / 16  # while more than this share of the set 
 def make_fitter(data: DeviceData, weights: np.ndarray, lanes: int = 1) -> Fitter:
     """The fitter that suits this shape and penalty."""
     wide = not data.shape.penalty.smooth and data.shape.d > 4 * _least_features(data.shape)
-    return (WorkingSetFitter if wide else Fitter)(data, weights, lanes)
+    return (WorkingSetFitter if wide and not data.shape.penalty.bounded else Fitter)(
+        data, weights, lanes
+    )
 
 
 def _least_features(shape: Shape) -> int:

@@ -17,7 +17,7 @@ from jsoftmax._validation.arrays import is_sparse
 from jsoftmax.io import atomic_write, check_writable
 
 _SUFFIX = ".checkpoint"
-_TERMS = "sample_weight", "offset", "penalty_factor", "class_weight", "schema"
+_TERMS = "sample_weight", "offset", "penalty_factor", "bounds", "class_weight", "schema"
 _HASHED_ELEMENTS = 2**20  # at a time, so that a mapped `X` is never copied whole
 
 

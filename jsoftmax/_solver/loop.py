@@ -35,6 +35,7 @@ def start(plan: Plan, problem: Problem, lam: Array, theta: Array) -> State:
 
     def one(lam: Array, theta: Array) -> State:
         theta -= matmul(problem.centring, theta) if plan.penalty.smooth else 0
+        theta = theta.clip(*problem.objective.penalty.limits()) if plan.penalty.bounded else theta
         shape = plan.n_classes, len(problem.leverage)
         residual = None if plan.watch else jnp.zeros(shape, theta.dtype)
         zero, inf = jnp.int32(0), jnp.full_like(lam, jnp.inf)

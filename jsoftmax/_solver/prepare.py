@@ -27,11 +27,17 @@ def prepare(plan: Plan, X: Matrix, terms: Terms) -> Problem:
     std = jnp.sqrt(variance)
     shift = jnp.where(terms.fit_intercept, mean, 0)
     scale = jnp.where(terms.standardize & (variance > 0), variance**-0.5, 1)
-    scale = jnp.where(terms.fit_intercept & (variance == 0), 0, scale)  # the intercept's work
-    intercept = jnp.full(1, terms.fit_intercept, weights.dtype)
-    design = Design(X, shift, jnp.concatenate([scale, intercept]), layout)
-    penalty = plan.penalty.of(terms.factors, terms.l1_ratio)
-    coordinates = Coordinates(design._replace(X=None), penalty.centred(plan.n_classes), None)
+    idle = terms.fit_intercept & (variance == 0)  # the intercept does their work
+    intercept, box = jnp.full(1, terms.fit_intercept, weights.dtype), None
+    if terms.bounds is None:
+        penalty = plan.penalty.of(terms.factors, terms.l1_ratio)
+    else:
+        box = jnp.pad(terms.bounds, ((0, 0), (0, 0), (0, 1)), constant_values=jnp.inf)
+        box = box.at[0, :, -1].set(-jnp.inf)
+        penalty = plan.penalty.of(terms.factors, terms.l1_ratio, box / jnp.append(scale, 1))
+        idle &= ((terms.bounds[0] <= 0) & (terms.bounds[1] >= 0)).all(axis=0)
+    design = Design(X, shift, jnp.concatenate([jnp.where(idle, 0, scale), intercept]), layout)
+    coordinates = Coordinates(design._replace(X=None), penalty.centred(plan.n_classes), None, box)
 
     distortion = jnp.zeros_like(ones[0])
     if plan.in_span:

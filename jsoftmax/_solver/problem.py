@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 from jsoftmax._objective.design import Design
 from jsoftmax._objective.kernels import matmul
 from jsoftmax._objective.objective import Objective
+from jsoftmax._objective.penalties.bounds import snapped
 
 # Curvature added along each unpenalised feature, as a share of its variance. It bounds the steps
 # of a class that has run out of rows to fit.
@@ -25,6 +26,7 @@ class Terms(NamedTuple):
     standardize: Bool[Array, ""]
     l1_ratio: Float[Array, ""]
     factors: Float[Array, " d"]  # of the penalty
+    bounds: Float[Array, "2 K d"] | None = None
 
 
 class Coordinates(NamedTuple):
@@ -33,11 +35,16 @@ class Coordinates(NamedTuple):
     columns: Design  # without its rows
     centred: Bool[Array, " d+1"]  # the columns that sum to zero over the classes
     span: Float[Array, "d n"] | None  # an orthonormal basis of the rows, for wide data
+    box: Float[Array, "2 K d+1"] | None  # the caller's bounds
 
     def to_original(self, theta: Array) -> Array:
         if self.span is not None:
             theta = jnp.hstack([matmul(theta[:, :-1], self.span.T), theta[:, -1:]])
-        return self._centre(self.columns.to_original(theta))
+        columns = self.columns
+        if self.box is not None:  # before the intercepts, which take up what that moves
+            theta = snapped(theta * columns.scale, self.box, columns.scale.dtype)
+            columns = columns._replace(scale=jnp.ones_like(columns.scale))
+        return self._centre(columns.to_original(theta))
 
     def from_original(self, theta: Array) -> Array:
         theta = self.columns.from_original(self._centre(theta))

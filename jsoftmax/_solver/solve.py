@@ -32,7 +32,8 @@ class Solution(NamedTuple):
 
 @partial(jax.jit, static_argnums=(0, 1))
 def solve_stages(shape: Shape, stages: Stages, *arguments: Any) -> Solution:
-    X, y, lam, intercept, weights, offset, ratio, factors, standardize, tol, init, most = arguments
+    X, y, lam, intercept, weights, offset, ratio, factors, *rest = arguments
+    bounds, standardize, tol, init, most = rest
     X, K, d = functions.as_matrix(X), shape.n_classes, shape.d
     if jnp.ndim(lam):
         raise ValueError(f"lam must be one number, not of shape {jnp.shape(lam)}; vmap over it")
@@ -42,14 +43,23 @@ def solve_stages(shape: Shape, stages: Stages, *arguments: Any) -> Solution:
     factors = jnp.asarray(jnp.ones(d) if factors is None else factors, X.dtype)
     if factors.shape != (d,):
         raise ValueError(f"penalty_factor must have shape {(d,)}, not {factors.shape}")
+    box = None if bounds is None else _as_box(bounds, (K, d), X.dtype)
     flags = jnp.asarray(intercept), jnp.asarray(standardize), jnp.asarray(ratio, X.dtype)
-    terms = Terms(*functions.row_terms(X, y, weights, offset, K), *flags, factors)
+    terms = Terms(*functions.row_terms(X, y, weights, offset, K), *flags, factors, box)
     lam = jnp.asarray(lam, X.dtype)
     lam = jnp.where((lam < 0) | (factors < 0).any(), jnp.nan, lam)
+    lam = lam if box is None else jnp.where((box[0] <= box[1]).all(), lam, jnp.nan)
     limits = Limits(jnp.asarray(tol, X.dtype), jnp.asarray(most, jnp.int32))
     theta, value, status, n_iter, gap = _optimum(shape, stages, Inputs(X, lam, terms, limits), init)
     converged = status == int(Status.CONVERGED)
     return Solution(functions.unstack(theta), value, converged, status, n_iter, gap)
+
+
+def _as_box(bounds: tuple[Any, Any], shape: tuple[int, int], dtype: Any) -> Float[Array, "2 K d"]:
+    sides = (
+        end if side is None else side for side, end in zip(bounds, (-jnp.inf, jnp.inf), strict=True)
+    )
+    return jnp.stack([jnp.broadcast_to(jnp.asarray(side, dtype), shape) for side in sides])
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
@@ -74,7 +84,7 @@ def _optimum(shape: Shape, stages: Stages, inputs: Inputs, init: Array | None) -
 @partial(_optimum.defjvp, symbolic_zeros=True)
 def _optimum_jvp(shape: Shape, stages: Stages, primals: Any, tangents: Any) -> Any:
     if not shape.penalty.smooth:
-        raise ValueError("solve has a derivative only with l1_ratio=0")
+        raise ValueError("solve has a derivative only with l1_ratio=0, and without bounds")
     result = _optimum(shape, stages, *primals)
     both = primals[0], tangents[0]
     inputs, moved = ({"X": X, "lam": lam, **terms._asdict()} for X, lam, terms, _ in both)

@@ -1,18 +1,19 @@
 """The checked settings that `fit` and `sweep` share."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from jsoftmax._validation import arrays
 from jsoftmax._validation.sizes import as_bytes
 
 
-def penalty_kind(l1_ratio: float, group: bool) -> Literal["l2", "l1", "group"]:
+def penalty_kind(l1_ratio: float, group: bool, bounded: bool = False) -> str:
     """The kind of penalty that these settings stand for."""
     if arrays.as_non_negative(l1_ratio, "l1_ratio") > 1:
         raise ValueError(f"l1_ratio must lie between 0 and 1, but is {l1_ratio}")
     if group and not l1_ratio:
         raise ValueError("group replaces the L1 part of the penalty, so l1_ratio must be above 0")
+    if bounded:
+        return "bounded group" if group else "bounded"
     return "group" if group else "l1" if l1_ratio else "l2"
 
 

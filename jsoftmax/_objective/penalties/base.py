@@ -4,14 +4,22 @@ That is the elastic net (Zou and Hastie 2005). Its nonsmooth part is a sum of Eu
 blocks of coefficients, and a subclass says what the blocks are. The intercept's weights are zero.
 """
 
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from dataclasses import dataclass, fields
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
+
+
+class Hold(NamedTuple):
+    """What the bounds do to the loss's gradient."""
+
+    slope: Float[Array, "K d+1"]  # with their multipliers added
+    margin: Float[Array, "K d+1"]  # the error in the gradient that a multiplier can take up
+    slack: Float[Array, ""]  # what the multipliers cost the proof
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +30,16 @@ class Penalty:
     l1: Float[Array, " d+1"]
     smooth: ClassVar[bool] = False  # `l1` is zero
     grouped: ClassVar[bool] = False  # a block is a whole column
+    bounded: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
-        jax.tree_util.register_dataclass(cls, ["l2", "l1"], [])
+        names = [field.name for field in fields(dataclass(cls, frozen=True, eq=False))]
+        jax.tree_util.register_dataclass(cls, names, [])
 
     @classmethod
-    def of(cls, factors: Float[Array, " d"], l1_ratio: ArrayLike = 0) -> Self:
+    def of(cls, factors: Float[Array, " d"], l1_ratio: ArrayLike = 0, *more: Array) -> Self:
         factors = jnp.pad(factors, (0, 1))
-        return cls(factors * (1 - l1_ratio), factors * l1_ratio)
+        return cls(factors * (1 - l1_ratio), factors * l1_ratio, *more)
 
     # What a subclass may change.
 
@@ -51,7 +61,17 @@ class Penalty:
         """The columns that sum to zero over the classes at an optimum."""
         return jnp.ones_like(self.l1, bool)
 
+    def limits(self) -> Float[Array, "2 ... d+1"]:
+        """The lower and the upper bounds."""
+        return jnp.stack([jnp.full_like(self.l1, end)[None] for end in (-jnp.inf, jnp.inf)])
+
+    def hold(self, theta: Array, slope: Array, lam: Array) -> Hold:
+        return Hold(slope, jnp.zeros_like(slope), jnp.zeros_like(lam))
+
     # What follows from those.
+
+    def without_bounds(self) -> Bool[Array, " d+1"]:
+        return jnp.isinf(self.limits()).all(axis=(0, 1))
 
     def prox(self, theta: Array, step: Array, length: Array) -> Array:
         """`step`, changed to end at the proximal point of `length` times the nonsmooth part.

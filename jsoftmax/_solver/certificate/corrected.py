@@ -53,14 +53,16 @@ def corrected_bound(
     the bound tighter.
     """
     (_, lam, theta), penalty, absent = at[:3], at.problem.objective.penalty, at.problem.absent
-    urgency = _urgency(at, reach) * needed
-    slots = Slots.of(urgency, columns, absent, at.mass.argmax())
+    hold = penalty.hold(theta, at.slope, lam)
+    held = hold.margin > _DRIFT * (at.error + reach * jnp.sqrt(at.squares))
+    urgency = _urgency(at._replace(slope=hold.slope), reach) * needed
+    slots = Slots.of(urgency, columns, absent, at.mass.argmax(), held)
     # The optimum's L1 penalty is at most f, so this ridge about `theta` costs at most 2 · spare.
     radius, spare = lam * penalty.l1, _SMOOTHING * target * at.value
     ridge = slots.gather(lam * penalty.l2 + spare * (radius / at.value) ** 2)
     system = System.of(rows, theta, absent, slots, ridge)
     factor, lost = system.factor(jnp.diag(ridge.ravel()))
-    linear = Linearisation.of(penalty, lam, at.slope, system, factor, spare / theta.size)
+    linear = Linearisation.of(penalty, lam, at.slope, system, factor, spare / theta.size, held)
 
     def whitened(slope: Array, resisted: Array) -> Array:
         sums = linear.sums + slots.column_sums(resisted[..., None])[..., 0]
@@ -86,7 +88,7 @@ def corrected_bound(
 
     free = ~slots.scatter(slots.used, len(needed)) & needed
     cost = linear.slack + 2 * spare * (radius > 0).any()
-    outside = at._replace(slope=slope, error=error).conjugate_gap(second, free)
+    outside = _outside(at._replace(slope=slope, error=error), second, free, held)
     excess = cost + outside + (first + second + at.misplaced) ** 2
 
     def by_source() -> Array:  # most of the second step's length may lie along one steep column
@@ -105,6 +107,23 @@ def corrected_bound(
     return Corrected(gap, exists, first, at_rest, reach, system, ridge, factor, linear.dual)
 
 
+def _outside(at: Slopes, length: Array, free: Array, held: Array) -> Float[Array, ""]:
+    """The conjugate gap of the parameters without a slot, for a dual point within this `length`.
+
+    One that its bound holds at all such points costs nothing. In a group with slots it has to.
+    """
+    penalty = at.problem.objective.penalty
+    if not penalty.bounded:
+        return at.conjugate_gap(length, free)
+    sure = penalty.hold(at.theta, at.slope, at.lam).margin > at.error + length * jnp.sqrt(
+        at.squares
+    )
+    grouped = penalty.grouped & (at.lam * penalty.l1 > 0)
+    split = grouped & ~free.all(axis=0)
+    gap = at.conjugate_gap(length, free & ~(held & sure & (split | ~grouped)))
+    return jnp.where((split & free & held & ~sure).any(), jnp.inf, gap)
+
+
 def _urgency(at: Slopes, reach: Array) -> Array:
     """How badly each parameter needs a slot: above 2 if it is unpenalised, and above 1 if an L1
     penalty is active on it. An L1 penalty that holds it safely at zero leaves it none."""
@@ -120,7 +139,7 @@ def _urgency(at: Slopes, reach: Array) -> Array:
         drift = _NEAR * radius + _DRIFT * (guess + reach) * penalty.norms(jnp.sqrt(at.squares))
         room = (radius - penalty.norms(at.slope)) / drift
         at_zero = jnp.clip(1 - room, 0, _FAR_OUT) / (2 - room.clip(max=1))
-        urgency = jnp.where(sizes > 0, urgency, at_zero)
+        urgency = jnp.where((sizes > 0) | (radius == 0), urgency, at_zero)
     return jnp.where(ridge + radius > 0, urgency, 3)
 
 

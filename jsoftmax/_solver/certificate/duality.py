@@ -78,12 +78,21 @@ class ErrorBound(NamedTuple):
 def conjugate_gap(
     penalty: Penalty, lam: Array, at: Point, bound: ErrorBound, among: Array
 ) -> Float[Array, ""]:
-    """A bound on `g(W) + g*(−V) + ⟨V, W⟩` over the entries `among`; infinite if one is unpenalised.
-
-    With a ridge, that is smooth in `V`. Without, `g*` is infinite outside a ball, unless one uses
-    that the optimum's penalty is at most `f` (Dünner, Forte, Takáč and Jaggi 2016).
-    """
+    """A bound on `g(W) + g*(−V) + ⟨V, W⟩` over the entries `among`; infinite if one is free."""
     theta, value, V, _ = at  # whose gradient is the loss's alone
+    if penalty.bounded:
+        V, margin, slack = penalty.hold(theta, V, lam)
+        bound = bound._replace(each=jnp.maximum(bound.each - margin, 0))
+        return slack + _without_bounds(penalty, lam, Point(theta, value, V), bound, among)
+    return _without_bounds(penalty, lam, at, bound, among)
+
+
+def _without_bounds(
+    penalty: Penalty, lam: Array, at: Point, bound: ErrorBound, among: Array
+) -> Float[Array, ""]:
+    """With a ridge, the conjugate is smooth in `V`. Without, it is infinite outside a ball, unless
+    one uses that the optimum's penalty is at most `f` (Dünner, Forte, Takáč and Jaggi 2016)."""
+    theta, value, V, _ = at
     theta, V, each = (jnp.where(among, part, 0) for part in (theta, V, bound.each))
     ridge, radius = lam * penalty.l2, lam * penalty.l1
     nonsmooth, left = jnp.zeros_like(value), V + ridge * theta

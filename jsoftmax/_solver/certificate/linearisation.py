@@ -22,9 +22,17 @@ class Linearisation(NamedTuple):
 
     @classmethod
     def of(
-        cls, penalty: Penalty, lam: Array, slope: Array, system: System, factor: Array, dust: Array
+        cls,
+        penalty: Penalty,
+        lam: Array,
+        slope: Array,
+        system: System,
+        factor: Array,
+        dust: Array,
+        held: Array,
     ) -> Self:
-        """A coefficient whose penalty is at most `dust` counts as zero."""
+        """A coefficient whose penalty is at most `dust` counts as zero. One that a bound has `held`
+        has no slot, but keeps its share of its group's sign."""
         slots, theta, radius = system.slots, system.theta, lam * penalty.l1
         pinned = slots.scatter(slots.used, len(radius))
         subgradient = jnp.where(pinned, lam * penalty.l2 * theta, 0)
@@ -34,8 +42,11 @@ class Linearisation(NamedTuple):
                 slots.gather(subgradient), slots.gather(sums), jnp.zeros_like(lam), 0 * theta
             )
 
+        involved = pinned | (held & pinned.any(axis=0)) if penalty.grouped else pinned
+        split = (involved & ~pinned).any(axis=0)
         loose = pinned & (radius > 0) & (radius * penalty.norms(theta) <= dust)
-        signs = jnp.where(pinned & (radius > 0) & ~loose, penalty.signs(theta), 0)
+        loose &= ~(involved & ~pinned & (theta != 0)).any(axis=0)
+        signs = jnp.where(involved & (radius > 0) & ~loose, penalty.signs(theta), 0)
 
         def multipliers() -> Array:
             fixed = system.gradient(slots.gather(slope), slots.gather(subgradient + radius * signs))
@@ -44,10 +55,15 @@ class Linearisation(NamedTuple):
 
         wanted = jnp.where(loose, when(system.rows.careful, multipliers, -slope) / radius, signs)
         dual, tilt = _balanced(penalty, wanted, loose, pinned, system.absent, sums / radius)
+        if penalty.bounded:  # the bounds restore the balance of a split group
+            dual = jnp.where(split, wanted, dual)
+            tilt = jnp.where(
+                split, sums / radius + (penalty.project(dual) * pinned).sum(axis=0), tilt
+            )
         return cls(
             slots.gather(subgradient + radius * penalty.project(dual)),
             slots.gather(jnp.where(radius > 0, radius * tilt, sums)),
-            lam * penalty.fenchel_young_gap(jnp.where(pinned, theta, 0), dual),
+            lam * penalty.fenchel_young_gap(jnp.where(involved, theta, 0), dual),
             wanted,
         )
 

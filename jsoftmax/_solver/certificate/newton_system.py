@@ -33,12 +33,14 @@ class Slots(NamedTuple):
     curved: Bool[Array, "K m"]  # has a feature of its own
 
     @classmethod
-    def of(cls, urgency: Float[Array, "K d+1"], m: int, absent: Array, leader: Array) -> Self:
-        """Each class's m most urgent columns, of those with any urgency."""
+    def of(
+        cls, urgency: Float[Array, "K d+1"], m: int, absent: Array, leader: Array, held: Array
+    ) -> Self:
+        """Each class's m most urgent columns, of those with any urgency, unless `held`."""
         K, width = urgency.shape
         everything = jnp.broadcast_to(jnp.arange(width), urgency.shape)
         columns = everything if m == width else lax.top_k(urgency, m)[1]
-        used = jnp.take_along_axis(urgency, columns, axis=1) > 0
+        used = jnp.take_along_axis((urgency > 0) & ~held, columns, axis=1)
         slots = cls(columns, used, used, used)
         shared = (slots.scatter(used, width) | absent[:, None]).all(axis=0)
         common = used & shared[columns] & (jnp.arange(K) == leader)[:, None]

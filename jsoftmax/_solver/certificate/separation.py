@@ -54,6 +54,9 @@ def along(
     """
     (problem, lam, theta), unit = at[:3], rounding.unit(direction.dtype)
     present, direction = ~problem.absent[:, None], direction * problem.unpenalised(lam)
+    if problem.objective.penalty.bounded:  # no bound may stand in its way
+        limits = problem.objective.penalty.limits()
+        direction = direction.clip(*jnp.where(jnp.isinf(limits), limits, 0))
     direction = jnp.where(present, direction - direction[leader], 0)
     design = problem.objective.design
     moves = abs(direction) * jnp.sqrt(problem.mean_square)

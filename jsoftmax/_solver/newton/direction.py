@@ -1,5 +1,6 @@
 """The Newton step, from the system that the corrected proof has factored."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
@@ -33,6 +34,13 @@ def newton_direction(slopes: Slopes, found: Corrected, whole: Array) -> Float[Ar
         root = system.matvec(factor.T).reshape(factor.shape)
         held = (sizes == 0) & (excess <= 0) & (radius > 0)
         coef, signs, held = map(slots.gather, (theta, signs, held))
-        step = active_set.walk(root, ahead[:, 0], coef, signs, held, penalty.grouped, whole)
-    step = slots.scatter(step, theta.shape[1])
+        box = None
+        if penalty.bounded:
+            box = jnp.where(
+                slots.used,
+                jax.vmap(slots.gather)(penalty.limits()),
+                jnp.array([[[-jnp.inf]], [[jnp.inf]]], theta.dtype),
+            )
+        step = active_set.walk(root, ahead[:, 0], coef, signs, held, penalty.grouped, whole, box)
+    step = slots.scatter(step, theta.shape[1]).clip(*(penalty.limits() - theta))
     return jnp.where(jnp.isfinite(step).all(), step, 0)

@@ -24,7 +24,7 @@ from jsoftmax._solver.certificate.spanning_tree import tree_bound
 from jsoftmax._solver.control import first_status, select, when
 from jsoftmax._solver.newton.direction import newton_direction
 from jsoftmax._solver.planning.newton_plan import NewtonPlan
-from jsoftmax._solver.problem import Coordinates, Problem
+from jsoftmax._solver.problem import Problem
 from jsoftmax._solver.sampling import Sample
 from jsoftmax._solver.state import MOST_STEPS, Limits, Phase
 from jsoftmax._solver.steps.line_search import Oracle, armijo_search, wolfe_search
@@ -65,6 +65,7 @@ def start(problem: Problem, lam: Array, init: Array) -> Newton:
     """Begin at these parameters of the caller's columns."""
     design = problem.recentred().objective.design
     theta, zero = design.from_original(init).astype(lam.dtype), jnp.int32(0)
+    theta = theta.clip(*problem.objective.penalty.limits())
     return Newton(
         lam=lam,
         point=Point(theta, jnp.full_like(lam, jnp.inf), jnp.zeros_like(theta)),
@@ -84,8 +85,8 @@ def start(problem: Problem, lam: Array, init: Array) -> Newton:
 
 def original(problem: Problem, theta: Float[Array, "K d+1"]) -> Float[Array, "K d+1"]:
     """The parameters of the caller's columns."""
-    design, penalty = problem.recentred().objective.design, problem.objective.penalty
-    return Coordinates(design, penalty.centred(len(theta)), None).to_original(theta)
+    columns = problem.recentred().objective.design
+    return problem.coordinates._replace(columns=columns).to_original(theta)
 
 
 def advance(
@@ -103,6 +104,9 @@ def advance(
 def _examine(plan: NewtonPlan, problem: Problem, state: Newton) -> Newton:
     """Look for plain separation, and for columns that repeat others."""
     objective, unpenalised = problem.objective, problem.unpenalised(state.lam)
+    # With bounds, a column that repeats others may still be needed, unless it is all zeros.
+    zeros = unpenalised & (problem.mean_square == 0)
+    unpenalised &= objective.penalty.without_bounds()
     rows = Rows(objective, objective.weights > 0, plan.chunk)
     at = Slopes.at(problem, state.lam, state.point.theta)
     alone = separation.by_one_feature(rows, problem, unpenalised)
@@ -115,7 +119,7 @@ def _examine(plan: NewtonPlan, problem: Problem, state: Newton) -> Newton:
         status=jnp.where(cause[0] >= 0, int(Status.SEPARABLE), state.status),
         gap=jnp.nan_to_num(as_gap(jnp.full_like(at.value, jnp.inf), at.value, at.unsure)),
         cause=cause,
-        needed=state.needed & ~repeats,
+        needed=state.needed & ~repeats & ~(zeros & objective.penalty.bounded),
     )
 
 
@@ -142,7 +146,10 @@ def _turn(plan: NewtonPlan, problem: Problem, limits: Limits, state: Newton) -> 
     least = odd * jnp.minimum((_NOISE_MARGIN * state.noise) ** 2, _SLIGHT * slopes.curvature.mean())
     rows = _curved_rows(plan, slopes, state.turns, least)
     found = corrected_bound(slopes, rows, plan.columns, state.needed, limits.target, state.reach)
-    reached = (found.gap <= limits.target) & (found.exists | ~problem.unpenalised(lam)[:-1].any())
+    endless = problem.unpenalised(lam) & jnp.isinf(problem.objective.penalty.limits()).any(
+        axis=(0, 1)
+    )
+    reached = (found.gap <= limits.target) & (found.exists | ~endless[:-1].any())
     going = rows.careful & ~reached
 
     direction = when(plan.steps and going, lambda: newton_direction(slopes, found, ~odd), 0 * theta)
