@@ -1,7 +1,8 @@
 """The optimum under any penalty, by a barrier method in NumPy. It shares no code with the package.
 
 Each norm `|w|` is replaced by its logarithmic barrier with the bound eliminated, `t − μ log t` for
-`t = μ + √(μ² + w²)`, and Newton's method follows μ down; a bound gets `−μ log` of the distance. The steps come from a QR factorisation of
+`t = μ + √(μ² + w²)`, and Newton's method follows μ down; a bound gets `−μ log` of the distance.
+The steps come from a QR factorisation of
 the Hessian's root, so that nearly equal columns do no harm.
 """
 

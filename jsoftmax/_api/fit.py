@@ -20,7 +20,7 @@ from jsoftmax._runtime.working_set import make_fitter
 from jsoftmax._selection.checkpoint import Checkpoint, Record
 from jsoftmax._validation.defaults import LAM, MAX_ITER, TOL
 from jsoftmax._validation.labels import ClassWeight
-from jsoftmax.io import ProcessGroup, Schema
+from jsoftmax.io import ProcessGroup, Schema, counted
 
 
 @job()
@@ -108,7 +108,7 @@ def fit(
     store = None if checkpoint is None else Checkpoint(checkpoint, on_device, lam=lams)
     model = _minimise(on_device, start, store, progress and processes.first)
     if warn and not model.converged:
-        message = f"not converged after {model.n_iter} iterations: {model.message}"
+        message = f"not converged after {counted(model.n_iter, 'iteration')}: {model.message}"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return model
 

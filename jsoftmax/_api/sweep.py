@@ -73,9 +73,9 @@ def sweep(
         validation: `(X, y)`, optionally followed by weights and an offset; or a fraction of the
             rows to hold out.
         groups: A group for each row. No group is split between training and held-out rows.
-        metric: "log_loss", "accuracy", "balanced_accuracy", "macro_f1", "top_5" for any k, or
-            a function `metric(y, proba, sample_weight=w)`. None fits the folds of `cv` alone,
-            and returns their `fold_models` for the caller to score.
+        metric: "log_loss", "accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "top_5" for
+            any k, or a function `metric(y, proba, sample_weight=w)`. None fits the folds of `cv`
+            alone, and returns their `fold_models` for the caller to score.
         greater_is_better: For a function. By default true, unless its name ends in loss or error.
         rule: "best", or "one_se" for the largest λ within one standard error of the best.
         seed: Of the random folds.

@@ -1,6 +1,6 @@
 """From the options to the data, and to the arguments of `fit` or `sweep`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -59,10 +59,10 @@ def fit_arguments(
     data = replace(data, X=X, y=y, sample_weight=weights)
     _check_test_labels(data, y if weights is None or soft is not None else y[weights > 0], hosts)
 
-    numbered = data.schema.feature_names is None
-    factors = {int(k) if numbered and k.isdecimal() else k: v for k, v in options["penalty_factor"]}
+    factors = {_feature(name, data): factor for name, factor in options["penalty_factor"]}
     targets = {"y": y} if soft is None else {"y": soft, "classes": hosts.union(y)}
     rows = {"X": X, **targets, "sample_weight": weights, "offset": offset, "schema": data.schema}
+    options["bounds"] = _bounds(options["bounds"], data)
     extras = {"penalty_factor": factors or None, "mesh": hosts.mesh, "progress": True}
     return data, options | rows | extras
 
@@ -86,6 +86,20 @@ def with_offsets(
         yield block, None if offset is None else _labelled(offset[rows], block)
     if offset is not None and len(offset) > start:
         raise ValueError(f"{path} has more rows than the data")
+
+
+def _feature(name: str, data: js.Dataset) -> str | int:
+    return int(name) if data.schema.columns is None and name.isdecimal() else name
+
+
+def _bounds(given: Sequence[tuple[str, Any, Any]], data: js.Dataset) -> Any:
+    """Two mappings by feature. Bounds that name a feature override those that name none."""
+    sides: tuple[dict, dict] = {}, {}
+    for name, *limits in sorted(given, key=lambda bound: bool(bound[0])):
+        every = data.schema.columns or range(data.schema.n_features)
+        for side, limit in zip(sides, limits, strict=True):
+            side |= dict.fromkeys([_feature(name, data)] if name else every, limit)
+    return sides if given else None
 
 
 def _labelled(values: Any, data: js.Dataset) -> Any:

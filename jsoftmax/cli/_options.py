@@ -33,6 +33,15 @@ def _drawable(context: click.Context, option: click.Parameter, path: Path | None
     return path
 
 
+def _parse_bounds(text: str) -> tuple[str, list[float], list[float]]:
+    feature, _, limits = text.rpartition("=")
+    low, colon, high = limits.partition(":")
+    if not colon:
+        raise ValueError(f"{text!r} is neither LOW:HIGH nor FEATURE=LOW:HIGH")
+    lower, upper = ([*map(float, side.split(","))] for side in (low or "-inf", high or "inf"))
+    return feature, lower, upper
+
+
 # Defaults repeat those of `fit`, whose signature cannot be read without importing JAX.
 lam = click.option("--lam", default=1e-4, help="The strength of the penalty.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -105,6 +114,13 @@ training = _all(
         metavar="FEATURE FACTOR",
         multiple=True,
         help="Scale one feature's penalty. Repeatable.",
+    ),
+    click.option(
+        "--bounds",
+        type=_parse_bounds,
+        metavar="[FEATURE=]LOW:HIGH",
+        multiple=True,
+        help="Such as 0: or age=-1:1, or age=-inf,0:0,inf for each class in turn. Repeatable.",
     ),
     click.option("--test", metavar="DATA", help="Rows to report accuracy on, and nothing else."),
     first_index,

@@ -50,8 +50,9 @@ def summarise(
 def print_summary(summary: Mapping[str, Any]) -> None:
     """One line for each fact."""
     click.echo(
-        "{n_rows:,} rows, {n_features:,} features, {n_classes:,} classes\n"
-        "{status} after {n_iter} iterations".format_map(summary)
+        f"{summary['n_rows']:,} rows, {js.io.counted(summary['n_features'], 'feature')}, "
+        f"{summary['n_classes']:,} classes\n"
+        f"{summary['status']} after {js.io.counted(summary['n_iter'], 'iteration')}"
     )
     for name, layout in _FORMATS.items():
         if name in summary:

@@ -4,6 +4,7 @@ from jsoftmax.io._atomic import atomic_write, check_writable
 from jsoftmax.io._csv_output import write_csv
 from jsoftmax.io._dataset import Dataset
 from jsoftmax.io._idx import load_idx, save_idx
+from jsoftmax.io._labels import counted
 from jsoftmax.io._load import SAMPLE, load_dataset, read_blocks
 from jsoftmax.io._npy import load_npy
 from jsoftmax.io._process_group import ProcessGroup
@@ -17,6 +18,7 @@ __all__ = [
     "Schema",
     "atomic_write",
     "check_writable",
+    "counted",
     "load_dataset",
     "load_idx",
     "load_npy",

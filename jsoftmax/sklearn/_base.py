@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import jsoftmax as js
 from jsoftmax.sklearn._attributes import as_classes, as_parameters, is_fit, labelled, unfitted
-from jsoftmax.sklearn._conventions import as_lams, to_sklearn_rows
+from jsoftmax.sklearn._conventions import from_sklearn_bounds, as_lams, to_sklearn_rows
 
 # The default `tol` of `jsoftmax.fit`. The estimators' can only tighten it, since scikit-learn's
 # bounds a gradient, and is far looser.
@@ -48,6 +48,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
     penalty: str | None = "auto"
     group: bool = False
     penalty_factor: Any = None
+    bounds: Any = None
     fit_intercept: bool = True
     class_weight: Any = None
     tol: float = _GAP
@@ -166,6 +167,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
             "fit_intercept": self.fit_intercept,
             "tol": min(check_scalar(self.tol, "tol", Real, min_val=0), _GAP),
             "penalty_factor": self.penalty_factor,
+            "bounds": from_sklearn_bounds(self.bounds, len(rows.classes), self._names()),
             "offset": rows.offset,
             "memory": self.memory,
             "mesh": self.mesh,
@@ -190,6 +192,10 @@ class Estimator(ClassifierMixin, BaseEstimator):
         lams, l1_ratio = as_lams(alphas, float(l1_ratio), total, len(totals))
         group = self.group and l1_ratio > 0 and len(totals) > 2  # one row has no groups but entries
         return lams, options | {"l1_ratio": l1_ratio, "group": group}
+
+    def _names(self) -> list[str] | int:
+        """Of the features; or their number, if they have none."""
+        return list(getattr(self, "feature_names_in_", [])) or self.n_features_in_
 
     def _solve(self, rows: Rows, alpha: np.ndarray, l1_ratio: float, init: Any) -> js.Model:
         (lam,), options = self._arguments(rows, alpha.reshape(1), l1_ratio)

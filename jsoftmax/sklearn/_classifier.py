@@ -20,6 +20,7 @@ class SoftmaxClassifier(Estimator):
         alpha: The strength, `1 / C`. Set only one of the two.
         l1_ratio: The share of the L1 penalty.
         group: As in `jsoftmax.fit`, like `penalty_factor`, `memory` and `mesh`.
+        bounds: `(lower, upper)` on the entries of `coef_`, in the forms that `jsoftmax.fit` takes.
         penalty: "l2", "l1" or None, which override `l1_ratio`, or "elasticnet".
         tol: The gap to reach, if below 1e-6. A larger value has no effect.
         max_iter: The most iterations to run; by default as many as `jsoftmax.fit` does.

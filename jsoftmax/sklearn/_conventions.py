@@ -4,6 +4,7 @@ scikit-learn minimises `Σ wᵢ lossᵢ + alpha · (r ‖w‖₁ + (1 − r) ‖
 For two classes it has one row `w`, where the optimum here has the two rows `(−w / 2, w / 2)`.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,26 @@ def to_sklearn_rows(rows: np.ndarray) -> np.ndarray:
 def from_sklearn_rows(rows: np.ndarray) -> np.ndarray:
     """Coefficients or intercepts with a row for every class."""
     return np.concatenate([rows / -2, rows / 2]) if len(rows) == 1 else rows
+
+
+def from_sklearn_bounds(bounds: Any, n_classes: int, features: list[str] | int) -> Any:
+    """Bounds on `coef_`, as bounds on a row for every class."""
+    if bounds is None:
+        return None
+    if not isinstance(bounds, tuple | list | np.ndarray) or len(bounds) != 2:
+        raise ValueError("bounds must be a pair (lower, upper), of which either may be None")
+    keys = range(features) if isinstance(features, int) else features
+    shape, sides = (1 if n_classes == 2 else n_classes, len(keys)), []
+    for side, endless in zip(bounds, (-np.inf, np.inf), strict=True):
+        if isinstance(side, Mapping):
+            for key in side.keys() - keys:
+                raise ValueError(f"bounds names {key!r}, which is not a feature")
+            side = np.transpose([np.broadcast_to(side.get(k, endless), shape[0]) for k in keys])
+        sides.append(np.broadcast_to(endless if side is None else side, shape))
+    lower, upper = sides
+    if n_classes == 2:
+        return np.vstack([-upper, lower]) / 2, np.vstack([-lower, upper]) / 2
+    return lower, upper
 
 
 def reciprocal(values: Any) -> np.ndarray:

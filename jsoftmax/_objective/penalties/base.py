@@ -65,10 +65,26 @@ class Penalty:
         """The lower and the upper bounds."""
         return jnp.stack([jnp.full_like(self.l1, end)[None] for end in (-jnp.inf, jnp.inf)])
 
-    def hold(self, theta: Array, slope: Array, lam: Array) -> Hold:
-        return Hold(slope, jnp.zeros_like(slope), jnp.zeros_like(lam))
+    def normal_cone(self, theta: Array) -> Float[Array, "2 K d+1"]:
+        """The least and the greatest multiplier that a bound can have here."""
+        return jnp.zeros((2, *theta.shape), theta.dtype)
+
+    def slackness(self, theta: Array, multipliers: Array) -> Float[Array, ""]:
+        """What such multipliers add to a duality gap."""
+        return jnp.zeros((), theta.dtype)
 
     # What follows from those.
+
+    def hold(self, theta: Array, slope: Array, lam: Array) -> Hold:
+        """Let the bounds take all of the objective's gradient that they can."""
+        balance, cone = (
+            -lam * (self.l2 * theta + self.l1 * self.signs(theta)),
+            self.normal_cone(theta),
+        )
+        multipliers = (balance - slope).clip(*cone)
+        margin = jnp.where(jnp.isinf(cone).all(axis=0), jnp.inf, abs(multipliers))
+        slope = jnp.where(multipliers != 0, balance, slope)
+        return Hold(slope, margin, self.slackness(theta, multipliers))
 
     def without_bounds(self) -> Bool[Array, " d+1"]:
         return jnp.isinf(self.limits()).all(axis=(0, 1))

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from jsoftmax._objective.penalties.base import Hold
 from jsoftmax._objective.penalties.group_lasso import GroupLasso
 from jsoftmax._objective.penalties.lasso import Lasso
 
@@ -32,18 +31,16 @@ class Bounded(Lasso):
         """In one dimension, the nearest point to the proximal point without bounds."""
         return super().prox(theta, step, length).clip(*(self.box - theta))
 
-    def hold(self, theta: Array, slope: Array, lam: Array) -> Hold:
+    def normal_cone(self, theta: Array) -> Array:
         on_lower, on_upper = _is_on(theta, self.box, theta.dtype)
-        balance = -lam * (self.l2 * theta + self.l1 * self.signs(theta))
-        pushed = on_lower & (slope >= balance) | on_upper & (slope <= balance)
-        force = jnp.where(pushed, abs(slope - balance), 0)
-        # A bound is rounded as it is scaled, and a coefficient as it is put on the bound.
-        apart = abs(theta - self.box).min(axis=0) + jnp.finfo(theta.dtype).eps * abs(theta)
-        return Hold(
-            jnp.where(pushed, balance, slope),
-            jnp.where(on_lower & on_upper, jnp.inf, force),
-            jnp.where(pushed, force * apart, 0).sum(),
-        )
+        cone = jnp.where(on_lower, -jnp.inf, 0), jnp.where(on_upper, jnp.inf, 0)
+        return jnp.stack(cone, dtype=theta.dtype)
+
+    def slackness(self, theta: Array, multipliers: Array) -> Array:
+        """A bound is rounded as it is scaled, and a coefficient as it is put on the bound."""
+        apart = abs(theta - jnp.where(multipliers < 0, self.box[0], self.box[1]))
+        apart += jnp.finfo(theta.dtype).eps * abs(theta)
+        return jnp.where(multipliers != 0, abs(multipliers) * apart, 0).sum()
 
 
 class BoundedGroups(Bounded, GroupLasso):

@@ -48,24 +48,46 @@ class Linearisation(NamedTuple):
         loose &= ~(involved & ~pinned & (theta != 0)).any(axis=0)
         signs = jnp.where(involved & (radius > 0) & ~loose, penalty.signs(theta), 0)
 
+        cone = jnp.where(pinned & ~system.absent[:, None], penalty.normal_cone(theta), 0)
+        still = slots.gather(loose | (cone != 0).any(axis=0)) & system.live
+
         def multipliers() -> Array:
             fixed = system.gradient(slots.gather(slope), slots.gather(subgradient + radius * signs))
-            found = system.multipliers(factor, matmul(factor, fixed), slots.gather(loose))
+            found = system.multipliers(factor, matmul(factor, fixed), still)
             return slots.scatter(found, len(radius))
 
-        wanted = jnp.where(loose, when(system.rows.careful, multipliers, -slope) / radius, signs)
+        forces = when(system.rows.careful, multipliers, -(slope + subgradient + radius * signs))
+        walls = forces.clip(*cone)  # the bounds' share
+        wanted = jnp.where(loose, (forces - walls) / radius, signs)
         dual, tilt = _balanced(penalty, wanted, loose, pinned, system.absent, sums / radius)
-        if penalty.bounded:  # the bounds restore the balance of a split group
-            dual = jnp.where(split, wanted, dual)
-            tilt = jnp.where(
-                split, sums / radius + (penalty.project(dual) * pinned).sum(axis=0), tilt
-            )
+        sums = jnp.where(radius > 0, radius * tilt, sums)
+        if penalty.bounded:
+            leaning = split | (walls != 0).any(axis=0)
+            dual = jnp.where(leaning, wanted, dual)
+            rest = (subgradient + radius * penalty.project(dual) * pinned).sum(axis=0)
+            shared = (pinned | system.absent[:, None]).all(axis=0)
+            walls, left = _walls_balanced(walls, cone, rest, shared)
+            sums = jnp.where(leaning, left, sums)
         return cls(
-            slots.gather(subgradient + radius * penalty.project(dual)),
-            slots.gather(jnp.where(radius > 0, radius * tilt, sums)),
-            lam * penalty.fenchel_young_gap(jnp.where(involved, theta, 0), dual),
+            slots.gather(subgradient + radius * penalty.project(dual) + walls),
+            slots.gather(sums),
+            lam * penalty.fenchel_young_gap(jnp.where(involved, theta, 0), dual)
+            + penalty.slackness(theta, walls),
             wanted,
         )
+
+
+def _walls_balanced(walls: Array, cone: Array, rest: Array, shared: Array) -> tuple[Array, Array]:
+    """The bounds' multipliers, and what each column then sums to with the `rest` of the penalty.
+
+    In a column that all classes share, one of them makes that zero. If none can, there are none.
+    """
+    changed = walls - (rest + walls.sum(axis=0))
+    able = (cone != 0).any(axis=0) & (changed == changed.clip(*cone))
+    chosen = jnp.arange(len(walls))[:, None] == jnp.where(able, abs(changed), -1).argmax(axis=0)
+    balanced = able.any(axis=0) & (walls != 0).any(axis=0)
+    evened = jnp.where(balanced, jnp.where(chosen, changed, walls), 0)
+    return jnp.where(shared, evened, walls), jnp.where(balanced, 0, rest)
 
 
 def _balanced(

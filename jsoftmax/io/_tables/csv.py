@@ -20,7 +20,7 @@ import polars as pl
 
 from jsoftmax.io._dataset import Request
 from jsoftmax.io._files import line_blocks, not_utf8
-from jsoftmax.io._labels import MISSING_WORDS
+from jsoftmax.io._labels import MISSING_WORDS, counted
 from jsoftmax.io._pixels import pixel_layout
 from jsoftmax.io._tables import cells
 from jsoftmax.io._tables.csv_layout import filled_rows, find_layout, split_rows
@@ -163,7 +163,7 @@ class CsvTable(Table):
             place = f"{self.name}, line {number}"
             if len(row) < named or "".join(row[named:]).strip():
                 expected = f"the {'header names' if self.has_header else 'first row has'} {named}"
-                raise ValueError(f"{place}: found {len(row)} cells, but {expected}")
+                raise ValueError(f"{place}: found {counted(len(row), 'cell')}, but {expected}")
             for column in self._unnamed:
                 if column < named and row[column].strip():
                     raise ValueError(f"{place}: column {column + 1} has a value but no name")
