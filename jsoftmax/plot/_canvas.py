@@ -18,6 +18,7 @@ VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 _USUAL_SIZE = 5.6, 4.2  # inches
 _LONGEST_SIDE = 24.0
+_MOST_STRETCH = 1.5  # of a panel's height, beside a taller one
 _PANEL_SIZES: WeakKeyDictionary[Axes, tuple[float, float]] = WeakKeyDictionary()  # for `save`
 
 
@@ -42,8 +43,8 @@ def canvas(ax: Axes | None, size: tuple[float, float] = _USUAL_SIZE) -> tuple[Ax
 
 
 def shorten(label: object, most: int) -> str:
-    """A label on one line. The middle of a long one goes, since its ends tell it from others."""
-    text = " ".join(str(label).split())
+    """A label with control characters as escapes. A long one keeps its ends, which tell most."""
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(label))
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
 
@@ -76,13 +77,16 @@ def save(path: str | os.PathLike[str], *panels: Callable[..., object]) -> None:
         raise TypeError("save needs one or more functions of ax=, such as partial(weights, model)")
     figure = matplotlib("figure").Figure(layout="constrained")
     grid = figure.add_gridspec(1, len(panels))
-    sizes = []
+    sizes = {}
     for place, panel in zip(grid, panels, strict=True):
         ax = figure.add_subplot(place)
         _PANEL_SIZES[ax] = _USUAL_SIZE
         panel(ax=ax)
-        sizes.append(_PANEL_SIZES.pop(ax))
-    widths, heights = zip(*sizes, strict=True)
+        sizes[ax] = _PANEL_SIZES.pop(ax)
+    widths, heights = zip(*sizes.values(), strict=True)
+    for ax, (width, height) in sizes.items():
+        if max(heights) > _MOST_STRETCH * height and ax.get_aspect() == "auto":
+            ax.set_box_aspect(height / width)
     grid.set_width_ratios(widths)
     figure.set_size_inches(sum(widths), max(heights))
     with atomic_write(path) as file:

@@ -1,14 +1,18 @@
 """Curves against the iteration, and against λ."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
 import numpy as np
 lazy from matplotlib.axes import Axes
 
-from jsoftmax.plot._canvas import BLUE, GREY, RED, VERBATIM, canvas, matplotlib, shorten
+from jsoftmax.plot._canvas import BLUE, GREY, RED, VERBATIM, canvas, matplotlib
+from jsoftmax.plot._features import effect_unit, effects, layout, row_titles, strongest
 lazy from jsoftmax import Model, SweepResult
 
 _NOISE = 1e-7  # the relative rounding error of a float32 objective
 _MOST_LINES = 500
-_MOST_IN_LEGEND = 10
+_MOST_NAMED = 10  # as many as matplotlib has colours
 
 
 def convergence(model: Model, *, ax: Axes | None = None) -> Axes:
@@ -52,7 +56,7 @@ def sweep(result: SweepResult, *, ax: Axes | None = None) -> Axes:
         ax.errorbar(
             lams, values, errors, fmt="o-", color=BLUE, markersize=4, capsize=2, label="validation"
         )
-        ax.set_ylabel(result.metric.replace("_", " "), **VERBATIM)
+        ax.set_ylabel(result.metric.replace("roc_auc", "ROC AUC").replace("_", " "), **VERBATIM)
     failed = np.array([status != status.CONVERGED for status in result.statuses])[order]
     if failed.any():
         marks = lams[failed], values[failed]
@@ -62,35 +66,53 @@ def sweep(result: SweepResult, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def coefficient_path(result: SweepResult, *, ax: Axes | None = None) -> Axes:
-    """The 500 largest coefficients against λ, with a colour for each class."""
+def coefficient_path(
+    result: SweepResult,
+    *,
+    ax: Axes | None = None,
+    feature_names: Iterable[object] | None = None,
+    image_shape: Sequence[int] | None = None,
+) -> Axes:
+    """The 500 largest effects against λ, of which the first 10 are named.
+
+    The units, `feature_names` and `image_shape` are those of `weights`.
+    """
     lams, order = _sorted_lams(result)
-    ax, _ = canvas(ax)
-    coefs = [result.models[i].coef for i in order]
-    peaks = np.zeros(coefs[0].shape)
-    for coef in coefs:
-        np.maximum(peaks, abs(coef), out=peaks)
-    largest = np.argsort(peaks, axis=None)[-_MOST_LINES:]
-    paths = np.array([coef.take(largest) for coef in coefs]).T
-    colours = [f"C{k}" for k in largest // result.models[0].schema.n_features]
+    std = result.models[-1].std  # one unit for the whole path
+    models = [replace(result.models[i], std=std) for i in order]
+    name, _ = layout(models[0], feature_names, image_shape)
+    peaks = abs(effects(models[0]))
+    for model in models[1:]:
+        np.maximum(peaks, abs(effects(model)), out=peaks)
+    largest = strongest(peaks.ravel(), _MOST_LINES)
+    paths = np.array([effects(model).take(largest) for model in models]).T
 
-    segments = np.stack(np.broadcast_arrays(lams, paths), axis=-1)
-    width = 1.4 if len(paths) <= 50 else 0.5
-    ax.add_collection(
-        matplotlib("collections").LineCollection(segments, colors=colours, linewidths=width)
-    )
-    if len(lams) == 1:  # a line of one point does not show
-        ax.scatter(segments[:, 0, 0], paths[:, 0], s=10, c=colours)
+    titles = row_titles(models[0], 18)
+    labels = [
+        name(j) if len(titles) == 1 else f"{name(j)} → {titles[k]}"
+        for k, j in zip(*np.unravel_index(largest[:_MOST_NAMED], peaks.shape), strict=True)
+    ]
+    ax, _ = canvas(ax, (5.6 + 0.065 * max([16, *map(len, labels)]), 4.2))
+    marker = "o" if len(lams) == 1 else ""  # a line of one point does not show
+    ax.plot(lams, paths[_MOST_NAMED:].T, color="#c8c8c8", linewidth=0.5, marker=marker)
+    downwards = np.argsort(-paths[:_MOST_NAMED, 0], kind="stable")
+    named = ax.plot(lams, paths[downwards].T, marker=marker, zorder=3)
+    for i, line in zip(downwards, named, strict=True):
+        line.set_color(f"C{i}")
     _add_lam_axis(ax, result)
-    share = f"The {len(paths)} largest of {peaks.size:,}" if peaks.size > len(paths) else "All"
-    ax.set(ylabel="coefficient", title=f"{share} coefficients")
 
-    handles, labels = ax.get_legend_handles_labels()
-    if len(classes := result.models[0].classes) <= _MOST_IN_LEGEND:
-        handles += [matplotlib("lines").Line2D([], [], color=f"C{k}") for k in range(len(classes))]
-        labels += [shorten(label, 20) for label in classes]
-    if handles:
-        legend = ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
+    total = np.count_nonzero(peaks)
+    share = f"The {len(paths)} largest of {total:,}" if total > len(paths) else "All"
+    title = f"{share} non-zero coefficients" if total else "All coefficients are zero"
+    ax.set_title(f"{title}\n{titles[0]}" if len(titles) == 1 else title, **VERBATIM)
+    ax.set_ylabel(effect_unit(models[0]))
+    chosen, notes = ax.get_legend_handles_labels()
+    if named or chosen:
+        entries = [*named, *chosen], [*(labels[i] for i in downwards), *notes]
+        legend = ax.legend(*entries, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
+        if named and len(titles) > 1:
+            legend.set_title("feature → class")
+            legend.get_title().set(size=8, weight="bold")
         for text in legend.get_texts():
             text.set(**VERBATIM)
     return ax
