@@ -4,6 +4,7 @@
 is a label that the model has never seen, and counts as an error. A score is found in three stages,
 so that it needs neither all probabilities nor all rows in one place: a fact about each row, in
 NumPy or in JAX; totals of those, which add up over parts of the rows; and the score of the totals.
+The ROC AUC alone has no such totals: `roc` ranks the rows' probabilities.
 """
 
 import re
@@ -14,12 +15,12 @@ import numpy as np
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as in scikit-learn: a loss of 36
 _BY_CLASS = "accuracy", "balanced_accuracy", "macro_f1"  # the scores of `ClassCounts`
-_NAMES = "log_loss", *_BY_CLASS
+_NAMES = "log_loss", *_BY_CLASS, "roc_auc"
 
 
 @dataclass(frozen=True)
 class Metric:
-    """One of the named scores, or "proba", whose facts are the probabilities themselves."""
+    """One of the named scores, or "proba". Its facts, and the ROC AUC's, are the probabilities."""
 
     name: str
 
@@ -43,7 +44,7 @@ class Metric:
     def facts(self, codes: Any, soft: Any, proba: Any) -> Any:
         """Each row's loss, hit or guess. Only the log-loss uses (K, n) `soft` labels."""
         xp = proba.__array_namespace__()
-        if self.name == "proba":
+        if self.name in ("proba", "roc_auc"):
             return proba
         if self.by_class:
             return proba.argmax(axis=0)

@@ -9,6 +9,7 @@ import numpy as np
 
 from jsoftmax._model.metrics import Metric, softmax
 from jsoftmax._model.model import Model, as_model_features, logit_blocks
+from jsoftmax._model.roc import Ranking, macro
 from jsoftmax._runtime.training_set import TrainingSet
 from jsoftmax._validation.arrays import as_table, as_weights, check_finite, is_sparse
 from jsoftmax._validation.labels import Targets, as_targets, check_matches, held_out_labels
@@ -26,6 +27,10 @@ class Rows(NamedTuple):
 
     def take(self, index: np.ndarray) -> Rows:
         return Rows(self.targets.take(index), self.weights[index], self.n_labels)
+
+    def support(self) -> np.ndarray:
+        """The weight of each label's rows. Unseen labels follow the classes."""
+        return np.bincount(self.targets.codes % self.n_labels, self.weights, self.n_labels)
 
 
 class ValidationSet(NamedTuple):
@@ -60,6 +65,10 @@ class Scorer(NamedTuple):
             if greater_is_better is not None:
                 raise ValueError("greater_is_better applies only to a metric that is a function")
             named = Metric.named(metric)
+            if named.name == "roc_auc" and processes.several:
+                raise ValueError(
+                    "roc_auc cannot rank the rows of several processes; choose another metric"
+                )
             return cls(named.name, named.name != "log_loss", named, processes)
         if not callable(metric):
             raise TypeError(f"metric must be a name or a function, not {metric!r}")
@@ -76,9 +85,23 @@ class Scorer(NamedTuple):
         targets = Targets(data.classes[data.codes], data.codes, soft)
         return Rows(targets, data.sample_weight, len(data.classes))
 
+    def can_score(self, rows: Rows) -> bool:
+        """Whether these rows have a score. The ROC AUC needs two labels."""
+        return self.metric.name != "roc_auc" or bool(np.count_nonzero(rows.support()) > 1)
+
+    def require_a_score(self, rows: Rows, name: str) -> None:
+        """Raise unless the rows of this `name` can be scored."""
+        if not self.can_score(rows):
+            raise ValueError(
+                f"{self.name} is undefined, since {name} all have the same label; "
+                "put two classes on each side of every split, or choose another metric"
+            )
+
     def score(self, rows: Rows, facts: np.ndarray) -> float:
         """The score of these rows, with those of the other processes, given `metric.facts`."""
         labels, codes, soft = rows.targets
+        if self.metric.name == "roc_auc":
+            return macro(Ranking.of(facts, codes, rows.weights).areas_of(rows.support())[0])
         if self.function is None:
             totals = self.metric.totals(facts, codes, rows.weights, rows.n_labels)
             return self.metric.score(self.processes.sum(totals))
@@ -95,10 +118,11 @@ class Scorer(NamedTuple):
         if groups < 2:
             return 0.0
         for group in range(groups):
-            weights = rows.weights.copy()
-            weights[used[group::groups]] = 0
-            scores.append(self.score(rows._replace(weights=weights), facts))
-        return float(np.std(scores) * np.sqrt(groups - 1))
+            rest = rows._replace(weights=rows.weights.copy())
+            rest.weights[used[group::groups]] = 0
+            if self.can_score(rest):
+                scores.append(self.score(rest, facts))
+        return float(np.std(scores) * np.sqrt(groups - 1)) if scores else 0.0
 
 
 def as_validation_set(validation: Any, data: TrainingSet) -> ValidationSet:

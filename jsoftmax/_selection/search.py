@@ -43,6 +43,10 @@ class Search:
                     path.sides = [rows.take(index) for index in path.fold]
                 elif self.validation:
                     path.sides = [rows, self.validation.rows]
+            for number, sides in enumerate(path.sides for path in self.paths if path.sides):
+                fold = f" of fold {number}" if self._n_folds > 1 else ""
+                for side, name in zip(sides, ("training", "held-out"), strict=True):
+                    self.scorer.require_a_score(side, f"the {name} rows{fold}")
 
     def run(self, lams: np.ndarray, show: Callable[[float, str], None]) -> Iterator[None]:
         """Fit these λ, or take them from the checkpoint. Yields whenever more are finished."""
