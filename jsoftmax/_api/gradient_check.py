@@ -11,6 +11,7 @@ import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from jsoftmax._api.gradient_diagnosis import Point, diagnose
 from jsoftmax._objective.functions import Params, grad, stack
 from jsoftmax._validation import arrays
 from jsoftmax._validation.labels import as_targets
@@ -24,11 +25,19 @@ _LOGIT_STEP = 1e-2  # a sixth-order difference then errs by about 1e-12
 _LEAST_GRADIENT = 1e-2
 
 
-class GradientCheck(NamedTuple):
-    """The relative errors of a gradient."""
-
+class _Errors(NamedTuple):
     autodiff: float
     finite_difference: float
+
+
+class GradientCheck(_Errors):
+    """The two relative errors of a gradient, as a named tuple.
+
+    Attributes:
+        diagnosis: If the check failed, what the error resembles and where it is largest.
+    """
+
+    diagnosis: str = ""
 
     @property
     def passed(self) -> bool:
@@ -37,6 +46,12 @@ class GradientCheck(NamedTuple):
 
     def __bool__(self) -> bool:
         return self.passed
+
+    def __repr__(self) -> str:
+        if not self.diagnosis:
+            return super().__repr__()
+        errors = f"autodiff={self.autodiff:.1e}, finite_difference={self.finite_difference:.1e}"
+        return f"GradientCheck({errors}): {self.diagnosis}"
 
 
 def check_gradient(
@@ -54,6 +69,7 @@ def check_gradient(
 
     All is done in float64. The differences are taken along random directions, each of which
     tests every entry. `grad_fn(theta, X, y, lam)` is the gradient to check: ours, or your own.
+    If it is wrong, the result says how: print it, or `assert check, check`.
     """
     X = arrays.as_features(X)
     if arrays.is_sparse(X):
@@ -73,8 +89,8 @@ def check_gradient(
         if offset is not None:
             extra["offset"] = arrays.as_table(offset, "offset", (len(X), K), signed=True)
         features, targets = jnp.asarray(X, jnp.float64), codes if soft is None else soft
-        claimed = grad_fn(theta, features, jnp.asarray(targets), lam, **extra)
-        claimed = np.asarray(ravel_pytree(claimed)[0])
+        returned = grad_fn(theta, features, jnp.asarray(targets), lam, **extra)
+        claimed = np.asarray(ravel_pytree(returned)[0])
         Y = np.eye(K)[codes] if soft is None else soft
         data = features, Y, lam, weights, extra.get("offset", 0.0)
         exact = np.asarray(ravel_pytree(jax.grad(_reference)(theta, *data))[0])
@@ -92,10 +108,21 @@ def check_gradient(
         slopes = [_slope(partial(moved, direction), step) for direction in directions]
     floor = _LEAST_GRADIENT * row_norm
     slope_floor = _DIRECTIONS**0.5 * floor  # each slope is about as large as the gradient is long
-    return GradientCheck(
-        autodiff=_relative_error(claimed, exact, floor),
-        finite_difference=_relative_error(directions @ claimed, np.array(slopes), slope_floor),
-    )
+    check = GradientCheck(np.inf, np.inf)
+    if claimed.size == exact.size:
+        with np.errstate(invalid="ignore", over="ignore"):
+            check = GradientCheck(
+                _relative_error(claimed, exact, floor),
+                _relative_error(directions @ claimed, np.array(slopes), slope_floor),
+            )
+    if check.autodiff <= _AUTODIFF_TOL and not check.passed:
+        check.diagnosis = "It matches jax.grad. Central differences fail here: try a smaller theta."
+    elif not check.passed:
+        shift = extra.get("offset", 0.0)
+        point = Point(np.asarray(flat), np.asarray(features), Y, lam, weights, shift)
+        shapes = [np.shape(part) for part in jax.tree.leaves(returned)]
+        check.diagnosis = diagnose(claimed, shapes, exact, point)
+    return check
 
 
 @jax.jit

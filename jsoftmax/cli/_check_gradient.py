@@ -39,10 +39,11 @@ def check_gradient(lam: float, rows: int, seed: int, as_json: bool, **options: A
     )
 
     if as_json:
-        _report.print_json({**check._asdict(), "passed": check.passed})
+        errors = {name: e if np.isfinite(e) else None for name, e in check._asdict().items()}
+        _report.print_json({**errors, "passed": check.passed, "diagnosis": check.diagnosis or None})
     else:
         click.echo(f"relative error against jax.grad             {check.autodiff:.1e}")
         click.echo(f"relative error against central differences  {check.finite_difference:.1e}")
-        click.echo("passed" if check.passed else "FAILED")
+        click.echo("passed" if check.passed else f"FAILED\n{check.diagnosis}")
     if not check.passed:
         raise click.ClickException("the gradient does not match its references")
