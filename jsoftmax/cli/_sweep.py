@@ -38,7 +38,9 @@ def _parse_grid(text: str) -> list[float]:
 @click.option("--holdout", type=float, metavar="FRACTION", help="Score on a share of the rows.")
 @click.option("--validation", metavar="DATA", help="Score on other data.")
 @click.option(
-    "--metric", default="log_loss", help="Or accuracy, balanced_accuracy, macro_f1, roc_auc, top_5..."
+    "--metric",
+    default="log_loss",
+    help="Or accuracy, balanced_accuracy, macro_f1, roc_auc, top_5...",
 )
 @click.option(
     "--rule",

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import jsoftmax as js
 from jsoftmax.sklearn._attributes import as_classes, as_parameters, is_fit, labelled, unfitted
-from jsoftmax.sklearn._conventions import from_sklearn_bounds, as_lams, to_sklearn_rows
+from jsoftmax.sklearn._conventions import as_lams, from_sklearn_bounds, to_sklearn_rows
 
 # The default `tol` of `jsoftmax.fit`. The estimators' can only tighten it, since scikit-learn's
 # bounds a gradient, and is far looser.

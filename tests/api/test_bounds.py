@@ -67,7 +67,9 @@ def test_the_proximal_point_of_a_group_in_a_box(seed):
     box = np.stack([np.minimum(box[0], 0), np.maximum(box[1], 0)]) if seed % 2 else box
     theta = box.mean(axis=0)
     penalty = PENALTIES["bounded group"](jnp.zeros(1), jnp.ones(1), jnp.asarray(box))
-    ours = theta + np.asarray(jax.jit(type(penalty).prox)(penalty, theta, end[:, None] - theta, 0.8))
+    ours = theta + np.asarray(
+        jax.jit(type(penalty).prox)(penalty, theta, end[:, None] - theta, 0.8)
+    )
 
     def value(w):
         return ((w - end) ** 2).sum() / 2 + 0.8 * np.linalg.norm(w)
@@ -94,7 +96,7 @@ def test_bad_bounds(bounds, message):
 
 def test_the_command(tmp_path, capsys):
     np.savez(path := tmp_path / "d.npz", X=X, y=y)
-    options = "--lam 0.02 --bounds 2=-1,-2,0: --bounds -0.1:0.2 --json".split()
+    options = ["--lam", "0.02", "--bounds", "2=-1,-2,0:", "--bounds", "-0.1:0.2", "--json"]
     assert run(["train", str(path), *options]) == 0
     lower, upper = np.full((3, 6), -0.1), np.full((3, 6), 0.2)
     lower[:, 2], upper[:, 2] = [-1, -2, 0], np.inf
@@ -127,7 +129,9 @@ def test_a_sweep(l1_ratio):
 @slow
 def test_solve_under_vmap():
     lams, uppers = jnp.array([0.1, 0.0]), jnp.array([0.2, 0.3])
-    found = jax.vmap(lambda lam, top: js.solve(X, y, lam, n_classes=3, bounds=(0, top)))(lams, uppers)
+    found = jax.vmap(lambda lam, top: js.solve(X, y, lam, n_classes=3, bounds=(0, top)))(
+        lams, uppers
+    )
     assert found.converged.all() and (found.theta.coef.max(axis=(1, 2)) == uppers).all()
     pairs = zip(lams.tolist(), uppers.tolist(), strict=True)
     least = [Problem.of(X, y, lam, bounds=(0, top)).least() for lam, top in pairs]

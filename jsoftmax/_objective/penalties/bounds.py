@@ -47,7 +47,7 @@ class BoundedGroups(Bounded, GroupLasso):
     def prox(self, theta: Array, step: Array, length: Array) -> Array:
         """The proximal point is `clip(c · end)`, for the `c` at which that is `c / (1 − c)` times
         the threshold long. Its length over `c` never rises, so bisection finds it."""
-        end, threshold = theta + step, (length * self.l1).max(axis=0)
+        end, threshold = theta + step, jnp.broadcast_to(length * self.l1, theta.shape).max(axis=0)
 
         def halve(turn: Array, low: Array) -> Array:
             c = low + 0.5 ** (turn + 1).astype(low.dtype)
