@@ -28,6 +28,11 @@ def test_using_the_package_changes_nothing_global():
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+def test_type_checkers_see_every_export():
+    source = Path(js.__file__).read_text()
+    assert sorted(re.findall(r"import (\w+) as \1", source)) == js.__all__
+
+
 def test_the_wheel_trains_outside_the_checkout(tmp_path):
     from hatchling.builders.wheel import WheelBuilder
 

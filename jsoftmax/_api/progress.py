@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-lazy from tqdm import tqdm
-
 from jsoftmax._runtime.compilation.notice import on_a_terminal
 
 
@@ -20,6 +18,8 @@ def progress_bar(title: str, shown: bool) -> Iterator[Callable[[float, str], Non
     if not (shown and on_a_terminal()):
         yield lambda share, note: None
         return
+
+    from tqdm import tqdm
 
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
     with tqdm(desc=title, total=1, bar_format=layout, leave=False) as bar:

@@ -7,8 +7,6 @@ from decimal import Decimal
 from typing import Any, NoReturn
 
 import numpy as np
-lazy from ml_dtypes import bfloat16
-lazy from scipy.sparse import csr_array
 
 SMALL_ELEMENTS = 2**22  # an `X` up to this size is freely copied and scanned
 _SCAN_ELEMENTS = 2**20  # at a time, so that a scan takes no memory in proportion to `X`
@@ -34,6 +32,8 @@ def is_sparse(X: Any) -> bool:
 
 
 def _as_csr(X: Any, name: str) -> Any:
+    from scipy.sparse import csr_array
+
     if X.ndim != 2:
         raise ValueError(f"{name} must have shape (rows, features), not {X.shape}")
     X = csr_array(X)
@@ -50,6 +50,8 @@ def as_array(values: Any, name: str) -> np.ndarray:
     if hasattr(values, "detach"):  # PyTorch; NumPy has no bfloat16
         values = values.detach().cpu()
         if str(values.dtype) == "torch.bfloat16":
+            from ml_dtypes import bfloat16
+
             return values.view(sys.modules["torch"].int16).numpy().view(bfloat16)
         values = values.numpy()
     if np.ma.is_masked(values):

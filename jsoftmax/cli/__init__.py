@@ -11,19 +11,19 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import click
-lazy from tqdm import tqdm
 
 from jsoftmax import __version__
 from jsoftmax.cli._check_gradient import check_gradient
 from jsoftmax.cli._evaluate import evaluate
 from jsoftmax.cli._explain import explain
+from jsoftmax.cli._export import export
 from jsoftmax.cli._predict import predict
 from jsoftmax.cli._sweep import sweep
 from jsoftmax.cli._train import train
 
 
 @click.group(
-    commands=[train, sweep, predict, evaluate, explain, check_gradient],
+    commands=[train, sweep, predict, evaluate, explain, export, check_gradient],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="jsoftmax")
@@ -37,6 +37,8 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     if sys.stderr.isatty():  # the bars' own lock is a semaphore, which this exit would leave behind
+        from tqdm import tqdm
+
         tqdm.set_lock(threading.RLock())
     status = run(sys.argv[1:])
     for stream in sys.stdout, sys.stderr:

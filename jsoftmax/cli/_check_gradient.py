@@ -3,7 +3,6 @@
 from typing import Any
 
 import click
-lazy import numpy as np
 
 import jsoftmax as js
 from jsoftmax.cli import _inputs, _options, _report
@@ -20,6 +19,8 @@ _MOST_COLUMNS = 5000  # of a sparse matrix, which is made dense
 @_options.as_json
 def check_gradient(lam: float, rows: int, seed: int, as_json: bool, **options: Any) -> None:
     """Compare the hand-written gradient with jax.grad and with central differences."""
+    import numpy as np
+
     data = _inputs.take_dataset(options, js.io.ProcessGroup())
     rng = np.random.default_rng(seed)
     classes, codes = np.unique(data.y, return_inverse=True)

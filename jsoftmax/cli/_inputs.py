@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-lazy import jax
-lazy import numpy as np
 
 import jsoftmax as js
 from jsoftmax.cli import _outputs
@@ -106,6 +104,8 @@ def _labelled(values: Any, data: js.Dataset) -> Any:
     """Values for each row of a file, without those of the rows that have no label."""
     if not data.unlabelled_rows:
         return values
+    import numpy as np
+
     if values.shape[:1] != (n := len(data.y) + len(data.unlabelled_rows),):
         raise ValueError(f"offsets and soft labels need {n} rows, also those without a label")
     return np.delete(values, data.unlabelled_rows, axis=0)
@@ -113,6 +113,8 @@ def _labelled(values: Any, data: js.Dataset) -> Any:
 
 def _check_test_labels(data: js.Dataset, trained: Any, hosts: js.io.ProcessGroup) -> None:
     """Hold the test split's labels against the classes before the fit, which may take long."""
+    import numpy as np
+
     if hosts.max(data.y_test is not None) and (K := len(classes := hosts.union(trained))):
         coef, intercept = np.zeros((K, 0)), np.zeros(K)
         blank = js.Model(coef=coef, intercept=intercept, classes=classes, schema=js.Schema(0))
@@ -121,6 +123,8 @@ def _check_test_labels(data: js.Dataset, trained: Any, hosts: js.io.ProcessGroup
 
 def _own_share(values: Any) -> Any:
     """This process's run of rows, out of rows that all processes see."""
+    import jax
+
     if values is None:
         return None
     n, number, count = values.shape[0], jax.process_index(), jax.process_count()

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
-lazy import jax
 
 import jsoftmax as js
 
@@ -29,6 +28,8 @@ def joined(options: dict[str, Any]) -> Iterator[js.io.ProcessGroup]:
     if not options.pop("all_devices") and address is None:
         yield js.io.ProcessGroup()
         return
+
+    import jax
 
     if address is None:
         yield js.io.ProcessGroup(jax.sharding.Mesh(jax.devices(), ("rows",)))

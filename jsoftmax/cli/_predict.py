@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-lazy import numpy as np
-lazy import polars as pl
 
 import jsoftmax as js
 from jsoftmax.cli import _inputs, _options, _outputs
@@ -34,6 +32,9 @@ def predict(
     **reading: Any,
 ) -> None:
     """Write the label of each row as CSV. Of data with a test split, that split is used."""
+    import numpy as np
+    import polars as pl
+
     _outputs.check([output], sources=[data], files=[model_file, offset])
     model = js.load(model_file)
     classes = [str(label) for label in model.classes.tolist()]

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
-lazy from scipy.sparse import csr_array
 
 from jsoftmax.io._dataset import MAX_BLOCK_ROWS, Dataset, Request
 from jsoftmax.io._labels import are_integers, match_labels, warn_of_near_twins
@@ -12,12 +12,15 @@ from jsoftmax.io._memory import aligned_empty
 from jsoftmax.io._pixels import BYTE_SCALE, pixel_scale, scale_pixels
 from jsoftmax.io._schema import Schema
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 MAX_SPARSE_SIZE = 2**28  # of either axis
 
 
 def array_blocks(
     name: str,
-    X: np.ndarray | csr_array,
+    X: "np.ndarray | csr_array",
     y: np.ndarray | None,
     request: Request,
     *,
@@ -65,7 +68,7 @@ def _dense_blocks(
 
 
 def _sparse_blocks(
-    name: str, X: csr_array, scale: float, request: Request
+    name: str, X: "csr_array", scale: float, request: Request
 ) -> Iterator[tuple[slice, "csr_array"]]:
     if scale != 1:
         X.data = scale_pixels(name, X.data, scale, np.empty(X.nnz, np.float32))
@@ -79,7 +82,7 @@ def _sparse_blocks(
         start = stop
 
 
-def _check(name: str, X: np.ndarray | csr_array, y: np.ndarray | None, request: Request) -> None:
+def _check(name: str, X: "np.ndarray | csr_array", y: np.ndarray | None, request: Request) -> None:
     request.refuse_columns(name)
     if X.dtype.kind not in "biuf":
         raise ValueError(f"{name}: features must be real numbers, not {X.dtype}")

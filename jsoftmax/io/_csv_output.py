@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
-lazy import polars as pl
-
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _NUMBER = r"^ *[-+](\d*[.,]?\d*|\d+\.?\d*[eE][-+]?\d+)$"
 
@@ -14,6 +12,8 @@ def write_csv(file: BinaryIO, columns: Sequence[Any], names: Sequence[str] = ())
 
     Text that a spreadsheet would run as a formula gets an apostrophe in front.
     """
+    import polars as pl
+
     if names:
         write_csv(file, [[name] for name in names])
     frame = pl.DataFrame({str(i): column for i, column in enumerate(columns)}, strict=False)

@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-lazy from scipy.sparse import csr_array
 
 from jsoftmax.io._schema import Schema
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 BLOCK_CELLS = 2**21
 MAX_BLOCK_ROWS = 2**16
@@ -30,7 +32,7 @@ class Dataset:
     `read_blocks` was asked to keep, as a Polars frame of text.
     """
 
-    X: "np.ndarray | csr_array"  # quoted, or the dataclass would import SciPy
+    X: "np.ndarray | csr_array"
     y: np.ndarray
     X_test: "np.ndarray | csr_array | None" = None
     y_test: np.ndarray | None = None

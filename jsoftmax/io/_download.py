@@ -6,10 +6,6 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-lazy import platformdirs
-lazy import pooch
-lazy import requests
-
 TIMEOUT_SECONDS = 15.0
 _KINDS = "images-idx3", "labels-idx1"
 FILES = tuple(f"{split}-{kind}-ubyte.gz" for split in ("train", "t10k") for kind in _KINDS)
@@ -66,6 +62,9 @@ def fetch(name: str) -> Path:
     if (root := os.environ.get("JSOFTMAX_DATA")) and (Path(root) / name).is_dir():
         return Path(root) / name
 
+    import platformdirs
+    import pooch
+
     folder = platformdirs.user_cache_path("jsoftmax") / "datasets" / name
     folder.mkdir(parents=True, exist_ok=True)
     mirrors = list(PUBLISHED[name].mirrors)
@@ -82,6 +81,9 @@ def fetch(name: str) -> Path:
 
 def _fetch_file(target: Path, sha256: str, mirrors: list[str]) -> None:
     """Try each mirror in turn. One that fails moves to the end of the list, for the next file."""
+    import pooch
+    import requests
+
     downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT_SECONDS)
     failures = []
     for mirror in tuple(mirrors):

@@ -9,7 +9,6 @@ from jsoftmax.io._files import PARQUET_MAGIC, first_bytes, text_lines
 from jsoftmax.io._idx import load_idx
 from jsoftmax.io._labels import LABEL_NAMES, listing, parse_labels, tidy
 from jsoftmax.io._npy import NPY_MAGIC, label_vector, load_npy
-lazy from jsoftmax.io._tables.label_column import table_labels
 
 _LABEL_WORDS = {*LABEL_NAMES, "labels", "targets"}
 _FEATURE_WORDS = {"x", "data", "embeddings", "features", "images", "vectors"}
@@ -44,7 +43,7 @@ def read_labels(path: Path, n_rows: int) -> np.ndarray:
     if start.startswith(NPY_MAGIC):
         return label_vector(str(path), load_npy(path))
     if start.startswith(PARQUET_MAGIC):
-        return table_labels(path, header=True)
+        return _table_labels(path, header=True)
     if start.startswith(b"\0\0"):
         return _idx_labels(path)
     lines = [text for line in text_lines(path) if (text := tidy(line))]
@@ -55,8 +54,14 @@ def read_labels(path: Path, n_rows: int) -> np.ndarray:
     headed = is_csv and len(lines) == n_rows + 1 and (lines[0] == "0" or lines[0] not in lines[1:])
     alone = not re.search(r"[,;\t]", re.sub(r'"[^"]*"', "", "".join(lines[:1])))  # one column
     if named or headed or (is_csv and (len(first) > 1 or any(line[0] == '"' for line in lines))):
-        return table_labels(path, header=named or headed, separator="\t" if alone else None)
+        return _table_labels(path, header=named or headed, separator="\t" if alone else None)
     return parse_labels(lines)
+
+
+def _table_labels(path: Path, header: bool, separator: str | None = None) -> np.ndarray:
+    from jsoftmax.io._tables.label_column import table_labels  # and with it Polars
+
+    return table_labels(path, header=header, separator=separator)
 
 
 def _words(text: str) -> set[str]:

@@ -6,11 +6,14 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-lazy from scipy import sparse
 
 from jsoftmax.io._arrays import MAX_SPARSE_SIZE
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 NPY_MAGIC = b"\x93NUMPY"
 ZIP_MAGIC = b"PK\x03\x04"
@@ -32,8 +35,10 @@ def load_npz(path: Path, name: str) -> np.ndarray:
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def load_sparse_npz(path: Path) -> sparse.csr_array:
+def load_sparse_npz(path: Path) -> "csr_array":
     """A matrix from `scipy.sparse.save_npz`, with sorted indices and duplicates summed."""
+    from scipy import sparse
+
     with _explained(path), path.open("rb") as file:
         X = sparse.load_npz(file)
         # SciPy's compiled routines trust the indices, and on loading it checks only those of COO.

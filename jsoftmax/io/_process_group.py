@@ -3,15 +3,12 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy import jax
-lazy from jax.experimental.multihost_utils import (
-    global_array_to_host_local_array,
-    process_allgather,
-)
-lazy from jax.sharding import Mesh, PartitionSpec
+
+if TYPE_CHECKING:
+    from jax.sharding import Mesh
 
 
 class ProcessGroup:
@@ -26,6 +23,8 @@ class ProcessGroup:
         self.mesh, self.several, self.first = mesh, False, True
         if mesh is None:
             return
+        import jax  # only now, since the command line reads its data while JAX is imported
+
         if not isinstance(mesh, jax.sharding.Mesh):
             raise TypeError(f"mesh must be a jax.sharding.Mesh, not {mesh!r}")
         processes = {device.process_index for device in mesh.devices.flat}
@@ -40,6 +39,9 @@ class ProcessGroup:
             return values
         if self.mesh is None or not self.several:
             raise ValueError("an array that spans several processes needs their mesh")
+        from jax.experimental.multihost_utils import global_array_to_host_local_array
+        from jax.sharding import PartitionSpec
+
         rows = PartitionSpec(self.mesh.axis_names)
         return global_array_to_host_local_array(values, self.mesh, rows)
 
@@ -47,6 +49,9 @@ class ProcessGroup:
         """Each process's array, whatever its shape and type."""
         if not self.several:
             return [np.asarray(values)]
+        import jax
+        from jax.experimental.multihost_utils import process_allgather
+
         file = io.BytesIO()
         np.save(file, values, allow_pickle=False)
         with jax.enable_x64(False):

@@ -16,7 +16,6 @@ from jsoftmax.io._labels_file import has_labels_name, label_candidates
 from jsoftmax.io._npy import NPY_MAGIC, ZIP_MAGIC, load_npy
 from jsoftmax.io._npy_set import matrix_reader, npz_readers
 from jsoftmax.io._svmlight import SVMLIGHT_SUFFIX, is_svmlight, read_svmlight
-lazy from jsoftmax.io._tables.read import read_table
 
 Source = str | os.PathLike[str]
 
@@ -80,7 +79,9 @@ def _readers_by_content(path: Path) -> list[Reader]:
 
 
 def _table_reader(*paths: Path) -> Reader:
-    return Reader(lambda request: read_table(paths, request), paths)
+    from jsoftmax.io._tables.read import read_table  # and with it Polars
+
+    return Reader(partial(read_table, paths), paths)
 
 
 def _splits(folder: Path) -> list[list[Path]]:

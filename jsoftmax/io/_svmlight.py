@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-lazy from scipy.sparse import csr_array, vstack
 
 from jsoftmax.io._arrays import MAX_SPARSE_SIZE, array_blocks
 from jsoftmax.io._dataset import BLOCK_CELLS, MAX_BLOCK_ROWS, Dataset, Request
 from jsoftmax.io._files import Record, text_lines
 from jsoftmax.io._schema import Schema
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 SVMLIGHT_SUFFIX = r"\.(svm|svmlight|libsvm)"
 
@@ -34,6 +36,8 @@ def is_svmlight(path: Path) -> bool:
 
 
 def read_svmlight(path: Path, request: Request) -> Iterator[Dataset]:
+    from scipy.sparse import vstack
+
     request.refuse(f"{path}, whose labels start each line", "labels")
     request.refuse_columns(str(path))
     indices = _indices(path, request)
@@ -135,7 +139,9 @@ def _parse(
     return X, _labels(path, batch, labels, request.schema) if request.with_labels else np.empty(0)
 
 
-def _matrix(path: Path, batch: list[Record], bodies: list[str], allowed: _Indices) -> csr_array:
+def _matrix(path: Path, batch: list[Record], bodies: list[str], allowed: _Indices) -> "csr_array":
+    from scipy.sparse import csr_array
+
     ends = np.cumsum([0, *(body.count(":") for body in bodies)])
     numbers = chain.from_iterable(body.replace(":", " ").split() for body in bodies)
     pairs = np.fromiter(map(float, numbers), np.float64, 2 * ends[-1]).reshape(-1, 2)

@@ -5,13 +5,14 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-lazy from matplotlib.axes import Axes
-lazy from matplotlib.image import AxesImage
-
 from jsoftmax.io import atomic_write
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.image import AxesImage
 
 BLUE, RED, GREY = "#2166ac", "#b2182b", "#777777"
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-lazy from matplotlib.axes import Axes
 
 from jsoftmax.plot._canvas import BLUE, GREY, RED, VERBATIM, canvas, matplotlib
 from jsoftmax.plot._features import effect_unit, effects, layout, row_titles, strongest
-lazy from jsoftmax import Model, SweepResult
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from jsoftmax import Model, SweepResult
 
 _NOISE = 1e-7  # the relative rounding error of a float32 objective
 _MOST_LINES = 500

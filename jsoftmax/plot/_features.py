@@ -3,11 +3,14 @@
 import math
 import numbers
 from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jsoftmax.plot._canvas import shorten
-lazy from jsoftmax import Model
+
+if TYPE_CHECKING:
+    from jsoftmax import Model
 
 
 def slopes(model: Model) -> np.ndarray:

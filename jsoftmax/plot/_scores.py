@@ -1,12 +1,15 @@
 """Pictures of an `Evaluation`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-lazy from matplotlib.axes import Axes
 
 from jsoftmax.plot._canvas import BLUE, GREY, VERBATIM, add_colour_bar, canvas, matplotlib, shorten
-lazy from jsoftmax import Evaluation
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from jsoftmax import Evaluation
 
 _MOST_WITH_COUNTS = 20  # classes
 _MOST_NAMED = 160

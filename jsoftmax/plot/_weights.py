@@ -3,13 +3,17 @@
 import math
 import numbers
 from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-lazy from matplotlib.axes import Axes
 
 from jsoftmax.plot._canvas import BLUE, GREY, RED, VERBATIM, add_colour_bar, canvas
 from jsoftmax.plot._features import effect_unit, effects, layout, row_titles, slopes, strongest
-lazy from jsoftmax import Model
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from jsoftmax import Model
 
 _TILE, _LONE_TILE = 1.3, 3.4  # inches, for the longer side of an image
 _BARS, _LONE_BARS = 1.4, 3.4  # inches, from the longest bar to the left to that to the right

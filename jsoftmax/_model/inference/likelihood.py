@@ -9,6 +9,7 @@ from jsoftmax._model.inference.basis import Basis
 
 _SETTLED = 1e-12  # Newton's decrement: the squared distance from the optimum, in standard errors
 _FLAT = 1e-12  # no step is taken along so little curvature, which in a `Basis` is about one
+_ROUGHLY_FLAT = 1e-5  # the same for the first Hessian, which only steers and so is in float32
 _MOST_HESSIANS = 100
 _REUSE_WHILE = 0.1  # a Hessian serves as long as each step leaves this share of the decrement
 _ROUNDING = 1e-13  # of the loss, by which it may seem to rise
@@ -33,9 +34,14 @@ class Likelihood(NamedTuple):
     def maximise(self, theta: np.ndarray) -> Optimum:
         """Newton's method, reusing each Hessian for as long as it serves (Shamanskii 1967)."""
         value, gradient = self._evaluate(theta)
-        for _ in range(_MOST_HESSIANS):
-            curvatures, directions = np.linalg.eigh(self._hessian(theta))
-            root = directions[:, curvatures > _FLAT] / np.sqrt(curvatures[curvatures > _FLAT])
+        for turn in range(_MOST_HESSIANS):
+            dtype, flat = (np.float64, _FLAT) if turn else (np.float32, _ROUGHLY_FLAT)
+            with np.errstate(over="ignore", invalid="ignore"):  # a huge cell, in float32
+                hessian = self._hessian(theta, dtype)
+            curvatures, directions = np.linalg.eigh(
+                np.where(np.isfinite(hessian).all(), hessian, 0)
+            )
+            root = directions[:, curvatures > flat] / np.sqrt(curvatures[curvatures > flat])
             last = np.inf
             while _SETTLED < (decrement := ((gradient @ root) ** 2).sum()) < _REUSE_WHILE * last:
                 step, last = -(root @ (gradient @ root)).reshape(theta.shape), decrement
@@ -46,7 +52,7 @@ class Likelihood(NamedTuple):
                         break
                     step /= 2
                 theta = theta + step
-            if last == np.inf:
+            if turn and last == np.inf:
                 prior = theta.ravel() @ self.precision @ theta.ravel() / 2
                 return Optimum(theta, value, prior - value, curvatures, directions)
         raise ValueError("the fit could not be refined as far as standard errors need; raise lam")
@@ -55,7 +61,9 @@ class Likelihood(NamedTuple):
         """`Σ w s sᵀ` over the rows' scores `s`: the meat of the sandwich (White 1982)."""
         total = np.zeros((theta.size, theta.size))
         for rows, features, log_proba in self._blocks(theta):
-            scores = _outer(self._residual(rows, log_proba) * np.sqrt(weights[rows]), features)
+            scores = _outer(
+                self._residual(rows, log_proba) * np.sqrt(weights[rows]), features, float
+            )
             total += scores @ scores.T
         return total
 
@@ -78,7 +86,7 @@ class Likelihood(NamedTuple):
             gradient += ((self._residual(rows, log_proba) * weights) @ features.T).ravel()
         return float(value), gradient
 
-    def _hessian(self, theta: np.ndarray) -> np.ndarray:
+    def _hessian(self, theta: np.ndarray, dtype: type) -> np.ndarray:
         """`Σ w (diag p − p pᵀ) ⊗ x xᵀ`. The diagonal blocks are summed apart, lest they cancel."""
         (K, m), between = theta.shape, np.zeros((theta.size, theta.size))
         within = np.zeros((theta.size, m))
@@ -88,10 +96,9 @@ class Likelihood(NamedTuple):
                 -np.expm1(log_proba[1:]),
                 self.weights[rows],
             )
-            within += _outer(weights * proba * rest, features) @ features.T
-            if K > 1:
-                roots = _outer(np.sqrt(weights) * proba, features)
-                between += roots @ roots.T
+            roots = _outer(np.sqrt(weights) * proba, features, dtype)
+            within += _outer(weights * proba * rest, features, dtype) @ features.T.astype(dtype)
+            between += roots @ roots.T if K > 1 else 0
         hessian = -between.reshape(K, m, K, m)
         hessian[np.arange(K), :, np.arange(K)] = within.reshape(K, m, m)
         return hessian.reshape(between.shape) + self.precision
@@ -102,6 +109,6 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
     return logits - np.log(np.exp(logits).sum(axis=0))
 
 
-def _outer(by_class: np.ndarray, features: np.ndarray) -> np.ndarray:
+def _outer(by_class: np.ndarray, features: np.ndarray, dtype: type) -> np.ndarray:
     """Each row's Kronecker product of the two, as a column."""
-    return (by_class[:, None] * features).reshape(-1, features.shape[1])
+    return np.multiply(by_class[:, None], features, dtype=dtype).reshape(-1, features.shape[1])

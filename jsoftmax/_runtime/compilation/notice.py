@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-lazy from tqdm import tqdm
-
 _PATIENCE = 1.0  # seconds
 _TEXT = "jsoftmax is compiling for data of this shape"
 
@@ -35,6 +33,7 @@ def compiling() -> Iterator[None]:
     if not on_a_terminal():
         yield
         return
+    from tqdm import tqdm  # which keeps the line apart from any progress bars
 
     def show(delay: float) -> None:
         if not done.wait(delay):

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-lazy import psutil
-
 from jsoftmax._runtime.memory import cgroups, cuda
 
 _SHARE = 0.8  # of what is free
@@ -30,6 +28,8 @@ def _device_headrooms(device: Any) -> Iterator[int]:
 
 def _headrooms() -> Iterator[int]:
     """What the machine, its control groups and the process's own limits each leave free."""
+    import psutil
+
     process = psutil.Process()
     used = process.memory_info()
     yield psutil.virtual_memory().available

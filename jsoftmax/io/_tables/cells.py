@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
-lazy from scipy.sparse import csr_array
 
 from jsoftmax.io._labels import MISSING_WORDS, tidy
 from jsoftmax.io._memory import aligned_empty
@@ -221,7 +221,7 @@ def as_coded(column: pl.Series, place: Place) -> Coded:
     return Coded([tidy(value or "") for value in as_text(distinct)], codes.to_numpy())
 
 
-def as_vectors(column: pl.Series, place: Place) -> np.ndarray | csr_array:
+def as_vectors(column: pl.Series, place: Place) -> Any:
     """A row for each cell: a list, its text, or the struct in which Spark stores a vector."""
     indices = None
     if isinstance(column.dtype, pl.Struct) and column.struct.fields == _SPARK_VECTOR:
@@ -250,6 +250,8 @@ def as_vectors(column: pl.Series, place: Place) -> np.ndarray | csr_array:
         raise ValueError(f"{place(row)}: the vector {problem if width else 'is missing'}; {advice}")
     if indices is None or len(values) == len(column) * width:
         return values.reshape(len(column), width)
+    from scipy.sparse import csr_array
+
     places = indices.fill_null(pl.int_ranges(stored, dtype=pl.Int32, eager=True))
     places = places.filter(stored > 0).explode()
     matrix = csr_array((values, places.to_numpy(), ends), (len(column), width))

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-lazy from scipy.sparse import coo_array
 
 from jsoftmax.io._labels import MISSING_WORDS, listing, places_by_value, warn_of_near_twins
 from jsoftmax.io._memory import aligned_empty
@@ -263,6 +262,8 @@ def _dense(shape: tuple[int, int], parts: _Pairs, ones: _Pairs) -> np.ndarray:
 
 
 def _sparse(shape: tuple[int, int], parts: _Pairs, ones: _Pairs) -> Any:
+    from scipy.sparse import coo_array
+
     entries = [(np.ones(len(rows)), rows, features) for rows, features in ones]
     for part, features in parts:
         stored = coo_array(part, dtype=np.float64)

@@ -7,16 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-lazy import polars as pl
 
-from jsoftmax._fork import refuse_if_forked
 from jsoftmax.io._labels import tidy
 from jsoftmax.io._pixels import BYTE_SCALE, are_bytes
 from jsoftmax.io._process_group import ProcessGroup
 from jsoftmax.io._schema import Schema
 from jsoftmax.io._tables import encoder
 from jsoftmax.io._tables.encoder import Columns, Kind
-lazy import jsoftmax.io._tables.cells as cells
 
 _ARROW_INDEX = re.compile(r"__index_level_\d+__")  # from pandas
 
@@ -102,20 +99,19 @@ def _typed(
         column = column if isinstance(column, str) else names[column]
         return f"{name}, row {row if rows is None else rows[row]}, column {column!r}"
 
-    frame = _select(frame, list(names), rows)
+    frame, numbers = _select(frame, list(names), rows, name)
     indexed = any(map(_ARROW_INDEX.match, names.values()))
     only_numbers = set(kinds.values()) == {"numbers"} if kinds else not indexed
-    if only_numbers and (numbers := _as_matrix(frame)) is not None:
+    if only_numbers and numbers is not None:
         with np.errstate(all="ignore"):
             sums = numbers.sum(axis=0, dtype=np.float64)
         columns = Columns.checked(list(names.values()), numbers, sums, {}, {}, place)
         return dict.fromkeys(names, "numbers"), columns
-    refuse_if_forked("Polars")
-    if not isinstance(frame, pl.DataFrame):
-        frame = pl.DataFrame(
-            [_from_pandas(c, name).alias(str(i)) for i, (_, c) in enumerate(frame.items())]
-        )
-    frame = pl.DataFrame([c.ext.storage().alias(str(i)) for c, i in zip(frame, names, strict=True)])
+    from jsoftmax.io._tables import cells
+    from jsoftmax.io._tables.to_polars import to_polars
+
+    frame = to_polars(frame, name)
+    frame.columns = list(map(str, names))
     advice = "" if kinds else "drop the column or, if these are categories, give it that type"
     kinds = kinds or {
         i: "identifier" if _ARROW_INDEX.match(names[i]) else cells.kind_of(frame[str(i)], ".")
@@ -133,52 +129,20 @@ def _is_numbered(frame: Any) -> bool:
     return hasattr(frame, "iloc") and list(frame.columns) == list(range(frame.shape[1]))
 
 
-def _select(frame: Any, positions: list[int], rows: np.ndarray | None) -> Any:
-    """Some columns and rows, in pandas or Polars."""
+def _select(
+    frame: Any, positions: list[int], rows: np.ndarray | None, name: str
+) -> tuple[Any, Any]:
+    """Some columns and rows, and the same as a matrix if they hold plain numbers.
+
+    That keeps the frame's own type and, if possible, its memory.
+    """
     if hasattr(frame, "iloc"):
         frame = frame if positions == list(range(frame.shape[1])) else frame.iloc[:, positions]
-        return frame if rows is None else frame.iloc[rows]
-    frame = _from_arrow(frame.select(positions)) if _is_arrow(frame) else frame[:, positions]
-    return frame if rows is None else frame[rows]
-
-
-def _as_matrix(frame: Any) -> np.ndarray | None:
-    """The frame in its own type and, if possible, its own memory; None unless it is of numbers."""
-    dtypes = set(frame.dtypes)
-    if hasattr(frame, "iloc"):
+        frame, dtypes = frame if rows is None else frame.iloc[rows], set(frame.dtypes)
         plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
-        return frame.to_numpy(np.result_type(*dtypes)) if plain else None
-    plain = all(t.is_float() or t.is_integer() for t in dtypes)
-    return frame.to_numpy() if plain and dtypes.isdisjoint([pl.Int128, pl.UInt128]) else None
+        return frame, frame.to_numpy(np.result_type(*dtypes)) if plain else None
+    from jsoftmax.io._tables.to_polars import as_matrix, to_polars
 
-
-def _from_arrow(table: Any) -> pl.DataFrame:
-    """Polars keeps only a dictionary of text as categories."""
-    coded = [field.name for field in table.schema if hasattr(field.type, "index_type")]
-    frame = pl.DataFrame(table)
-    return frame.with_columns(cells.as_text(frame[name]).cast(pl.Categorical) for name in coded)
-
-
-def _from_pandas(column: Any, name: str) -> pl.Series:
-    """Polars' own conversion needs PyArrow, and refuses objects of mixed types."""
-    kind, categorical = column.dtype.kind, column.dtype.name == "category"
-    if kind == "c":
-        raise TypeError(f"{name} must hold real numbers, but column {column.name!r} is complex")
-    if kind in "biuf":
-        exact = isinstance(column.dtype, np.dtype) and column.dtype.itemsize <= 8
-        return pl.Series(column.to_numpy() if exact else column.to_numpy(float, na_value=np.nan))
-    if kind in "Mm":
-        times = pl.Series(
-            column.to_numpy(f"{kind}8[us]", na_value=np.dtype(f"{kind}8[us]").type("NaT", "us"))
-        )
-        return times.dt.replace_time_zone("UTC") if getattr(column.dtype, "tz", None) else times
-    filled = column.notna().to_numpy()
-    if filled.any() and isinstance(column.iloc[filled.argmax()], list | np.ndarray):
-        cells_ = zip(column, filled, strict=True)
-        return pl.Series([np.asarray(v).tolist() if ok else None for v, ok in cells_], strict=False)
-    try:
-        codes, values = column.factorize()
-    except TypeError as error:
-        raise TypeError(f"{name}, column {column.name!r}: cannot be encoded ({error})") from None
-    texts = pl.Series([*map(str, values.tolist()), None], dtype=pl.String).gather(codes)
-    return texts.cast(pl.Categorical) if categorical else texts
+    frame = to_polars(frame.select(positions) if _is_arrow(frame) else frame[:, positions], name)
+    frame = frame if rows is None else frame[rows]
+    return frame, as_matrix(frame)

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-lazy import polars as pl
+import polars as pl
 
 from jsoftmax.io._labels import listing, tidy
 
@@ -16,7 +16,7 @@ _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")  # as pandas
 class Chunk(NamedTuple):
     """Consecutive rows. The frame's columns are named by their positions in the table."""
 
-    frame: "pl.DataFrame"  # quoted, or the class would import Polars
+    frame: pl.DataFrame
     start: int = 0  # the index of the first row
     blanks: Sequence[int] = ()  # for each row of blank cells, the index of the row that follows
 
