@@ -61,6 +61,7 @@ _SCRIPTS = (
     ),
 )
 _COMMAND = "-m", "jsoftmax"
+_TRAINING, _PREDICTING = "A CSV file, synthetic 1000000×20×5", "Labels for the same file"
 
 
 def process(only: str) -> None:
@@ -82,19 +83,20 @@ def process(only: str) -> None:
             (*_COMMAND, "sweep", letter, "--lams=1e-5:1e-1:10"),
             ("-c", _TABLE.format(letter.as_posix(), _SWEEP)),
         ),
-        "A CSV file, synthetic 1000000×20×5": (
+        _TRAINING: (
             (*_COMMAND, "train", "long.csv", "-o", "model"),
             ("-c", _TABLE.format("long.csv", _TRAIN)),
         ),
-        "Labels for the same file": (
+        _PREDICTING: (
             (*_COMMAND, "predict", "model", "long.csv", "-o", "ours.csv"),
             ("-c", _TABLE.format("long.csv", _PREDICT)),
         ),
     }
     for title, name, *scripts in _SCRIPTS:
         jobs[title] = tuple(("-c", _SCRIPT.format(name, script)) for script in scripts)
+    chosen = {title for title in jobs if only.lower() in title.lower()}
     for title, (ours, theirs) in jobs.items():
-        if only.lower() in title.lower():
+        if title in chosen or (title == _TRAINING and _PREDICTING in chosen):  # for its models
             with Contest(title) as contest:
                 name = "script" if ours[0] == "-c" else f"`jsoftmax {ours[2]}`"
                 contest.ours(name, _run, 4, least if "--json" in ours else None, *ours)

@@ -68,7 +68,7 @@ def export_onnx(
 
 
 def _least_type(model: Model) -> type:
-    """Terms that cancel show in the features' means, where those are known, and in the intercepts."""
+    """Terms that cancel show in the intercepts, and in the features' means if those are known."""
     spans, sizes = model.schema.spans, np.zeros(model.coef.shape[1])
     for column, mean in model.schema.means.items():
         sizes[spans[column].start] = abs(mean)

@@ -55,7 +55,8 @@ def test_features_far_from_zero_get_float64(tmp_path):
 
 
 def test_the_command_names_a_tables_features(tmp_path):
-    assert run(["export", str(TABLE_MODEL), "-o", str(path := tmp_path / "m.onnx")]) == 0
+    path = tmp_path / "m.onnx"
+    assert run(["export", str(TABLE_MODEL), "-o", str(path)]) == 0
     facts = onnxruntime.InferenceSession(path).get_modelmeta().custom_metadata_map
     names = ["size", "size is missing", "colour=red", "colour is missing"]
     assert json.loads(facts["feature_names"]) == names

@@ -13,7 +13,6 @@ import jax
 import jaxlib
 import numpy as np
 
-import jsoftmax
 from jsoftmax._runtime.devices import Devices
 
 _CHANGING = re.compile(r"processor|.*(mhz|bogomips|apicid|core id|physical id)", re.IGNORECASE)
@@ -31,7 +30,7 @@ def _source(package: str, pattern: str) -> str:
 _SOFTWARE = (
     _source("jsoftmax", "**/[!.]*.py"),
     _source("jaxopt", "version.py"),
-    *(package.__version__ for package in (jsoftmax, jax, jaxlib, np)),
+    *(package.__version__ for package in (jax, jaxlib, np)),
     sys.version,
 )
 
