@@ -37,8 +37,8 @@ def take_dataset(
         checkpoint=options.get("checkpoint"),
         hosts=hosts,
     )
-    import_jax_meanwhile()
-    data = js.load_dataset(source, mesh=hosts.mesh, **reading)
+    with import_jax_meanwhile():
+        data = js.load_dataset(source, mesh=hosts.mesh, **reading)
     for note in data.schema.notes if hosts.first else ():
         click.echo(note, err=True)
     return data

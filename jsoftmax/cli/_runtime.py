@@ -2,14 +2,22 @@
 
 import importlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 
 
-def import_jax_meanwhile() -> None:
-    """Start importing JAX, which takes as long as reading the data and can use another core."""
+@contextmanager
+def import_jax_meanwhile() -> Iterator[None]:
+    """Import JAX, which takes as long as reading the data and can use another core.
+
+    The block ends only once that is done, since two threads that import it can deadlock.
+    """
     importlib.import_module("numpy")  # first, because both threads need it
-    threading.Thread(target=importlib.import_module, args=["jax"], daemon=True).start()
+    thread = threading.Thread(target=importlib.import_module, args=["jax"], daemon=True)
+    thread.start()
+    yield
+    thread.join()
 
 
 def run_jax[Result](work: Callable[[], Result]) -> Result:
