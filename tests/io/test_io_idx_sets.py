@@ -1,3 +1,5 @@
+import bz2
+
 import numpy as np
 import pytest
 
@@ -126,3 +128,11 @@ def test_full_mnist(data_dir):
     assert (data.X.shape, data.X_test.shape) == ((60000, 784), (10000, 784))
     assert data.y[:5].tolist() == [5, 0, 4, 1, 9]
     assert data.X.mean(dtype=float) == pytest.approx(0.1307, abs=1e-4)
+
+
+def test_a_folder_in_bzip2(tmp_path):
+    for name, values in ("images-idx3", np.full((2, 1, 1), 255)), ("labels-idx1", np.array([3, 4])):
+        save_idx(plain := tmp_path / "plain", values.astype(np.uint8))
+        (tmp_path / f"train-{name}-ubyte.bz2").write_bytes(bz2.compress(plain.read_bytes()))
+    data = load_dataset(tmp_path)
+    assert (data.X.tolist(), data.y.tolist()) == ([[1], [1]], [3, 4])
