@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from jsoftmax._model.text import format_table
-from jsoftmax.io import atomic_write, write_csv
+from jsoftmax.io import save_table
 
 _COLUMNS = "coef", "std_error", "z", "p", "lower", "upper", "odds_ratio"
 _MOST_PRINTED, _STRONGEST = 600, 10  # terms in all; past that, so many of each class
@@ -96,9 +96,7 @@ class Summary:
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write that table, safe to open in a spreadsheet."""
-        rows = self.to_table()
-        with atomic_write(path) as file:
-            write_csv(file, [[row[name] for row in rows] for name in rows[0]], list(rows[0]))
+        save_table(path, self.to_table())
 
     def __repr__(self) -> str:
         parts = [f"{title}\n{format_table(*table)}" for title, *table in self._tables()]

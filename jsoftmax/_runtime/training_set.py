@@ -91,8 +91,11 @@ class TrainingSet:
             factors = features.as_factors(penalty_factor, schema)
             box = features.as_bounds(bounds, schema, len(classes))
         digest = None if penalty_factor is None else zlib.crc32(np.ascontiguousarray(factors).data)
-        processes.agree(schema=schema, class_weight=class_weight, penalty_factor=digest)
-        processes.agree(bounds=None if box is None else zlib.crc32(box.data))
+        digests = {
+            "penalty_factor": digest,
+            "bounds": None if box is None else zlib.crc32(box.data),
+        }
+        processes.agree(schema=schema, class_weight=class_weight, **digests)
         rest = class_weight, offset, factors, box, schema, processes, n_rows
         return cls(X, codes, soft, classes, weights, *rest)
 

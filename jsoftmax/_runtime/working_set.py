@@ -22,10 +22,10 @@ _ROUGH_TOL, _FEW_MISSING = 0.1, 1 / 16  # while more than this share of the set 
 
 def make_fitter(data: DeviceData, weights: np.ndarray, lanes: int = 1) -> Fitter:
     """The fitter that suits this shape and penalty."""
-    wide = not data.shape.penalty.smooth and data.shape.d > 4 * _least_features(data.shape)
-    return (WorkingSetFitter if wide and not data.shape.penalty.bounded else Fitter)(
-        data, weights, lanes
-    )
+    shape = data.shape
+    sparse = not (shape.penalty.smooth or shape.penalty.bounded)
+    wide = sparse and shape.d > 4 * _least_features(shape)
+    return (WorkingSetFitter if wide else Fitter)(data, weights, lanes)
 
 
 def _least_features(shape: Shape) -> int:
@@ -53,11 +53,13 @@ class WorkingSetFitter(Fitter):
         )
         urgency = self._urgency(lams, theta, np.zeros(len(lams)))
 
+        described = self._description()
+
         def widened(models: list[Model]) -> list[Model]:
             coef = np.zeros((len(lams), *theta[0, :, :-1].shape))
             coef[:, :, chosen] = [model.coef for model in models]
             return [
-                replace(continued(m, histories[i]), coef=coef[i], **self._description())
+                replace(continued(m, histories[i]), coef=coef[i], **described)
                 for i, m in enumerate(models)
             ]
 

@@ -115,5 +115,4 @@ def _show(result: js.SweepResult, facts: dict[str, Any], table: Path | None, as_
     else:
         click.echo(result)
     if table:
-        with js.io.atomic_write(table) as file:
-            js.io.write_csv(file, [[row[name] for row in rows] for name in rows[0]], list(rows[0]))
+        js.io.save_table(table, rows)

@@ -1,7 +1,7 @@
 """Reading and writing data, on one process or on several. Only a `mesh` brings in JAX."""
 
 from jsoftmax.io._atomic import atomic_write, check_writable
-from jsoftmax.io._csv_output import write_csv
+from jsoftmax.io._csv_output import save_table, write_csv
 from jsoftmax.io._dataset import Dataset
 from jsoftmax.io._idx import load_idx, save_idx
 from jsoftmax.io._labels import counted
@@ -24,6 +24,7 @@ __all__ = [
     "load_npy",
     "read_blocks",
     "save_idx",
+    "save_table",
     "source_files",
     "write_csv",
 ]

@@ -1,10 +1,19 @@
 """CSV that is safe to open in a spreadsheet."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO
+
+from jsoftmax.io._atomic import atomic_write
 
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _NUMBER = r"^ *[-+](\d*[.,]?\d*|\d+\.?\d*[eE][-+]?\d+)$"
+
+
+def save_table(path: str | os.PathLike[str], rows: Sequence[Mapping[str, Any]]) -> None:
+    """Write dictionaries with the same keys as a CSV file, whole or not at all."""
+    with atomic_write(path) as file:
+        write_csv(file, [[row[name] for row in rows] for name in rows[0]], list(rows[0]))
 
 
 def write_csv(file: BinaryIO, columns: Sequence[Any], names: Sequence[str] = ()) -> None:

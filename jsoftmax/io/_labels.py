@@ -21,6 +21,11 @@ _NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 _SAVETXT = re.compile(r"-?[0-9]\.[0-9]{18}e\+0[0-9]")  # as numpy.savetxt writes every number
 
 
+def missing_words(real: Iterable[str]) -> frozenset[str]:
+    """What stands for a missing label or category, where these words are `real` ones."""
+    return MISSING_WORDS.difference(real) | {""}
+
+
 def tidy(text: str) -> str:
     """Remove what cannot be seen: padding, and the difference between two forms of one accent."""
     return unicodedata.normalize("NFC", text.rstrip("\0").strip())

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from jsoftmax._validation.arrays import is_sparse
+
 _BLOCK_ROWS = 1024
 # A column is a combination of others if they leave this share of its spread, or of its size.
 _OF_SPREAD, _OF_SIZE = 1e-10, 64 * np.finfo(float).eps
@@ -28,8 +30,9 @@ class Basis(NamedTuple):
         The QR factor is updated a block of rows at a time. A `ridge` counts as further rows.
         """
         d = X.shape[1]
-        total = sum(weights[rows] @ block for rows, block in _blocks(X))
-        mean = total / weights.sum() if d in order else np.zeros(d)
+        mean = np.zeros(d)
+        if d in order:
+            mean = sum(weights[rows] @ block for rows, block in _blocks(X)) / weights.sum()
         triangle = np.diag(np.sqrt(np.append(ridge, 0)))
         for rows, block in _blocks(X, max(_BLOCK_ROWS, 4 * d)):
             block = np.column_stack([block - mean, np.ones(len(block))])
@@ -74,7 +77,7 @@ class Basis(NamedTuple):
 def _blocks(X: Any, size: int = _BLOCK_ROWS) -> Iterator[tuple[slice, np.ndarray]]:
     for start in range(0, X.shape[0], size):
         block = X[(rows := slice(start, start + size))]
-        yield rows, np.asarray(block.toarray() if hasattr(block, "toarray") else block, np.float64)
+        yield rows, np.asarray(block.toarray() if is_sparse(block) else block, np.float64)
 
 
 def _reduced(matrix: np.ndarray) -> np.ndarray:

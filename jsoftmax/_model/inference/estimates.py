@@ -83,7 +83,7 @@ def estimate(
         np.where(invalid.reshape(K - 1, -1), np.nan, best.theta @ shown),
         np.where(invalid | invalid[:, None], np.nan, bread @ inner @ bread.T),
         basis.aliased,
-        (unbounded & invalid).reshape(K - 1, -1),
+        unbounded.reshape(K - 1, -1),
         best.theta.size,
         best.log_likelihood,
     )

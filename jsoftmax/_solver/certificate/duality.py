@@ -78,7 +78,7 @@ class ErrorBound(NamedTuple):
 def conjugate_gap(
     penalty: Penalty, lam: Array, at: Point, bound: ErrorBound, among: Array
 ) -> Float[Array, ""]:
-    """A bound on `g(W) + g*(−V) + ⟨V, W⟩` over the entries `among`; infinite if one is free."""
+    """A bound on `g(W) + g*(−V) + ⟨V, W⟩` over `among`; infinite if one of them is unpenalised."""
     theta, value, V, _ = at  # whose gradient is the loss's alone
     if penalty.bounded:
         V, margin, slack = penalty.hold(theta, V, lam)

@@ -100,10 +100,14 @@ def _place_in(place: Callable[[int, int], str], column: int, row: int) -> str:
     return place(row, column)
 
 
+def _is_numeric(kind: pl.DataType) -> bool:
+    return kind.is_numeric() or kind in (pl.Boolean, pl.Null)
+
+
 def kind_of(column: pl.Series, mark: str) -> Kind:
     """How a column of the training table is to be used."""
     kind = column.dtype
-    if kind.is_numeric() or kind in (pl.Boolean, pl.Null):
+    if _is_numeric(kind):
         return "numbers"
     if kind.is_temporal():
         return "date"
@@ -168,7 +172,7 @@ def _parsed(texts: pl.DataFrame, mark: str) -> tuple[pl.DataFrame, list[str]]:
 def as_numbers(column: pl.Series, mark: str, place: Place, advice: str) -> pl.Series:
     """The column as numbers, with null or NaN where one is missing."""
     kind = column.dtype
-    if kind.is_numeric() or kind in (pl.Boolean, pl.Null):
+    if _is_numeric(kind):
         return column
     if kind.is_nested():
         raise ValueError(f"{place(0)}: expected one number, found a list")
@@ -229,8 +233,7 @@ def as_vectors(column: pl.Series, place: Place) -> Any:
     elif column.dtype == pl.String:
         column = column.str.replace_all(_AROUND_ENTRIES, " ").str.strip_chars().str.split(" ")
         column = column.cast(pl.List(pl.Float64), strict=False)
-    inner = getattr(column.dtype, "inner", column.dtype)
-    if not (inner.is_numeric() or inner in (pl.Boolean, pl.Null)):
+    if not _is_numeric(getattr(column.dtype, "inner", column.dtype)):
         raise ValueError(
             f"{place(0)}: expected numbers, found {column.dtype}; leave the column out"
         )

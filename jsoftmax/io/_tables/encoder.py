@@ -9,7 +9,13 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from jsoftmax.io._labels import MISSING_WORDS, listing, places_by_value, warn_of_near_twins
+from jsoftmax.io._labels import (
+    MISSING_WORDS,
+    listing,
+    missing_words,
+    places_by_value,
+    warn_of_near_twins,
+)
 from jsoftmax.io._memory import aligned_empty
 from jsoftmax.io._process_group import ProcessGroup
 from jsoftmax.io._schema import Schema
@@ -76,7 +82,7 @@ def learn(
     name: str, kinds: Mapping[str, Kind], columns: Columns, not_missing: Collection[str] = ()
 ) -> Schema:
     """The encoding of the table `name`, whose columns are of these kinds."""
-    n, missing = len(columns.numbers), MISSING_WORDS.difference(not_missing) | {""}
+    n, missing = len(columns.numbers), missing_words(not_missing)
     categories = {
         column: _sorted("" if value in missing else value for value in coded.values)
         for column, coded in columns.categories.items()

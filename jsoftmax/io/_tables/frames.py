@@ -52,9 +52,9 @@ def encode_frame(frame: Any, schema: Schema, name: str = "X") -> Any:
 
     The frame may instead hold the features themselves, by their names or merely numbered from 0.
     """
-    given, features = column_names(frame), schema.feature_names or ()
+    given = column_names(frame)
     if not {*given} >= {*(schema.columns or ())}:
-        if {*given} >= {*features}:
+        if {*given} >= {*(features := schema.feature_names or ())}:
             schema = Schema(len(features), features)
         elif {*given}.isdisjoint(schema.columns or ()) and _is_numbered(frame):
             schema = Schema(len(given), given)

@@ -108,7 +108,7 @@ class _Reading:
         """The labels that are there, and the mask of their rows."""
         position, schema = int(column.name), self.request.schema
         values, codes = cells.as_coded(column, lambda row: self.table.place(start + row, position))
-        missing = _labels.MISSING_WORDS.difference(self.request.real_words) | {""}
+        missing = _labels.missing_words(self.request.real_words)
         counts = np.bincount(codes, minlength=len(values)).tolist()
         real = np.array([value not in missing for value in values])
         for value, count in zip(values, counts, strict=True):

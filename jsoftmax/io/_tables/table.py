@@ -1,4 +1,4 @@
-"""What a file format or a frame provides to be read as a table."""
+"""What a file format provides to be read as a table."""
 
 import re
 from abc import ABC, abstractmethod
