@@ -25,28 +25,23 @@ from bench import (
 )
 from bench.harness import apart, device_name
 
-SUITES = {
-    suite.__name__: suite
-    for suite in (
-        fits.fit,
-        fits.plain,
-        large.large,
-        fits.sweep,
-        many.cv,
-        many.batch,
-        sparsity.sparse,
-        gradients.gradient,
-        prediction.predict,
-        inference.summary,
-        readers.read,
-        processes.process,
-        cores.cores,
-        limits.limit,
-        rates.rates,
-        chart.chart,
-        large.gpu,
-    )
+_HEADINGS = {
+    processes.process: "Whole processes",
+    fits.fit: "One fit",
+    fits.plain: "One fit, against plain L-BFGS",
+    large.large: "Large data",
+    fits.sweep: "Sweeps",
+    many.cv: "Cross-validation",
+    many.batch: "Many small problems",
+    sparsity.sparse: "Sparse features and L1",
+    fits.bounds: "Bounds",
+    gradients.gradient: "Derivatives",
+    inference.summary: "Standard errors",
+    prediction.predict: "Prediction",
+    readers.read: "Reading",
 }
+_OTHERS = limits.limit, cores.cores, rates.rates, chart.chart, large.gpu  # with their own output
+SUITES = {suite.__name__: suite for suite in (*_HEADINGS, *_OTHERS)}
 _LIBRARIES = (
     "jax",
     "numpy",
@@ -66,7 +61,8 @@ _LIBRARIES = (
 @click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
 @click.option("--device", type=click.Choice(["cpu", "gpu"]), default="cpu", help="Where to run.")
 @click.option("--only", default="", help="Run only cases with this in their title.")
-def main(suites: tuple[str, ...], device: str, only: str) -> None:
+@click.option("--long", is_flag=True, help="Also run the cases that take many minutes each.")
+def main(suites: tuple[str, ...], device: str, only: str, long: bool) -> None:
     """Run these suites, or all that suit the device. JSOFTMAX_DATA names the real data's folder."""
     if "JSOFTMAX_DATA" not in os.environ:
         raise click.UsageError("set JSOFTMAX_DATA; docs/benchmarks.md lists what belongs there")
@@ -75,6 +71,8 @@ def main(suites: tuple[str, ...], device: str, only: str) -> None:
         os.environ.pop(name, None)  # the peers get their best BLAS kernels, and we get no cache
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the judge needs room on a GPU too
     os.environ["JSOFTMAX_CACHE"] = "off"
+    if long:
+        os.environ["BENCH_LONG"] = "1"
     versions = {each.name: each.version for each in distributions()}
     libraries = (f"{name} {versions[name]}" for name in _LIBRARIES if name in versions)
     print(f"{platform.machine()}, {os.cpu_count()} cores, device {apart(device_name)};", end=" ")
@@ -82,9 +80,11 @@ def main(suites: tuple[str, ...], device: str, only: str) -> None:
     print(f"\n{table.HEADER}", flush=True)
     with tempfile.TemporaryDirectory() as os.environ["BENCH_SCRATCH"]:
         for name in suites or (["gpu"] if device == "gpu" else list(SUITES)[:-1]):
+            if heading := _HEADINGS.get(SUITES[name]):
+                table.heading(heading)
             SUITES[name](only)
-    if table.misses:
-        raise click.ClickException(f"the gap was missed by {'; '.join(table.misses)}")
+    if table.faults:
+        raise click.ClickException("; ".join(table.faults))
 
 
 if __name__ == "__main__":

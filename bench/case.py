@@ -22,6 +22,8 @@ class Case:
     lams: tuple[float, ...]
     intercept: bool = True
     l1_ratio: float = 0.0
+    bounds: tuple[float, float] = judge.UNBOUNDED
+    long: bool = False  # its peers take many minutes, so it runs only under `--long`
     imbalance: float = 1  # of the largest class over the smallest, in a synthetic set
     least: tuple[float, ...] = ()
     peer_type: str | None = None  # with one, the features are centred where that changes no model
@@ -29,8 +31,18 @@ class Case:
     def __str__(self) -> str:
         lams = f"λ {self.lams[0]:g}" if len(self.lams) == 1 else f"{len(self.lams)} λ"
         penalty = f", l1_ratio {self.l1_ratio:g}" * (self.l1_ratio > 0)
+        penalty += ", within {:g} and {:g}".format(*self.bounds) * self._is_bounded
         classes = f", classes of {self.imbalance:,.0f} to 1" * (self.imbalance > 1)
         return f"{self.name}{classes}, {lams}{penalty}" + ", no intercept" * (not self.intercept)
+
+    def is_chosen(self, only: str) -> bool:
+        """By the command's options, and by what is installed."""
+        wanted = only.lower() in str(self).lower() and (not self.long or "BENCH_LONG" in os.environ)
+        return wanted and data.available(self.name)
+
+    @property
+    def _is_bounded(self) -> bool:
+        return self.bounds != judge.UNBOUNDED
 
     @cached_property
     def rows(self) -> tuple[Any, np.ndarray]:
@@ -41,10 +53,10 @@ class Case:
 
     @property
     def options(self) -> dict[str, Any]:
-        """The keywords that all interfaces, and scikit-learn, share."""
-        return {"fit_intercept": self.intercept} | (
-            {"l1_ratio": self.l1_ratio} if self.l1_ratio else {}
-        )
+        """The keywords that all interfaces share, and scikit-learn too but for bounds."""
+        lasso = {"l1_ratio": self.l1_ratio} if self.l1_ratio else {}
+        bounds = {"bounds": self.bounds} if self._is_bounded else {}
+        return {"fit_intercept": self.intercept} | lasso | bounds
 
     def solved(self) -> Self:
         """With lower bounds on the objectives, by the judge's own duality gap."""
@@ -59,9 +71,8 @@ class Case:
             )
         least = [models[i].objective if i in models else np.nan for i in range(len(self.lams))]
         for index in self.judged:
-            least[index] = judge.lower_bound(
-                models[index], *self.rows, self.lams[index], self.l1_ratio, self.intercept
-            )
+            problem = self.lams[index], self.l1_ratio, self.intercept, self.bounds
+            least[index] = judge.lower_bound(models[index], *self.rows, *problem)
         return replace(self, least=tuple(least))
 
     @property
@@ -85,7 +96,8 @@ class Case:
         return self.rows[0].dtype.name
 
     def objective(self, fit: Any, lam: float) -> float:
-        return judge.objective(fit, *self.rows, lam, self.l1_ratio)
+        inside = judge.Fit(np.clip(fit.coef, *self.bounds), fit.intercept)
+        return judge.objective(inside, *self.rows, lam, self.l1_ratio)
 
     def gap(self, fit: Any, index: int = 0) -> float:
         return judge.gap(self.objective(fit, self.lams[index]), self.least[index])

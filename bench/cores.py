@@ -11,7 +11,7 @@ _CASES = (
     Case("MNIST", (1e-4,)),
     Case("Banking77 embeddings", (3e-7,)),
     Case("Banking77 words", (2e-5,), l1_ratio=1),
-    Case("tree 100000×512×200", (1e-6,)),
+    Case("tree 100000×512×200", (1e-6,), long=True),
 )
 
 
@@ -21,7 +21,7 @@ def cores(only: str) -> None:
     count = len(os.sched_getaffinity(0))
     print(f"\n| Case | One core, s | Gain from {count} | As a mesh |\n| --- | ---: | ---: | ---: |")
     for case in _CASES:
-        if only.lower() in str(case).lower():
+        if case.is_chosen(only):
             one, *more = (
                 apart(_seconds, case, *way) for way in ((1, 1), (count, 1), (count, count))
             )

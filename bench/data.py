@@ -34,6 +34,10 @@ def available(name: str) -> bool:
     return name not in _FROM_R or r_has("mlbench")
 
 
+def is_sparse(name: str) -> bool:
+    return name in _LONGEST_PHRASE
+
+
 def r_has(package: str) -> bool:
     command = ["Rscript", "-e", f"library({package})"]
     found = bool(shutil.which("Rscript"))
@@ -71,7 +75,7 @@ def load(name: str, imbalance: float = 1, mapped: bool = False) -> tuple[np.ndar
         from sklearn import datasets
 
         return getattr(datasets, _FROM_SKLEARN[name])(return_X_y=True)
-    if name in _LONGEST_PHRASE:
+    if is_sparse(name):
         import pandas as pd
         from sklearn.feature_extraction.text import TfidfVectorizer
 

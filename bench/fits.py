@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from bench import data, ours, peers_estimators, peers_lbfgs
+from bench import data, ours, peers_estimators, peers_glmnet, peers_lbfgs
 from bench.case import Case
 from bench.harness import apart
 from bench.table import Contest
@@ -39,10 +39,15 @@ FITS = {
 }
 SWEEPS = {
     Case("MNIST", _SIXTEEN, intercept=False): ("newton-cg", "PyTorch", "cyanure"),
-    Case("Fashion-MNIST", _SIXTEEN, intercept=False): ("newton-cg", "PyTorch", "cyanure"),
+    Case("Fashion-MNIST", _SIXTEEN, intercept=False, long=True): ("newton-cg", "PyTorch"),
     Case("DNA", _SIXTEEN): _FEW_PARAMETERS,
     Case("Wine", _SIXTEEN): _FEW_PARAMETERS,
 }
+_BOUNDED = (
+    Case("DNA", (1e-3,), bounds=(0, np.inf)),
+    Case("Letter", (1e-4,), bounds=(-1, 1)),
+    Case("Banking77 embeddings", (1e-5,), bounds=(0, np.inf)),
+)
 
 
 def contests(
@@ -50,9 +55,17 @@ def contests(
 ) -> Iterator[tuple[Case, Case, Contest]]:
     """Each case whose title holds `only`: as listed, solved, and with its contest."""
     for case in cases:
-        if only.lower() in str(case).lower() and data.available(case.name):
+        if case.is_chosen(only):
             with Contest(f"{case}{job}", patience) as contest:
                 yield case, apart(case.solved), contest
+
+
+def add_ours(contest: Contest, case: Case) -> None:
+    """One fit, through each interface that takes these features."""
+    contest.ours("`fit`", ours.fit, case)
+    contest.ours("estimator", ours.estimator, case)
+    if not data.is_sparse(case.name):
+        contest.ours("`solve`", ours.solve, case)
 
 
 def add_peers(contest: Contest, case: Case, names: Iterable[str]) -> None:
@@ -61,6 +74,9 @@ def add_peers(contest: Contest, case: Case, names: Iterable[str]) -> None:
     for name in names:
         if name == "jaxopt":
             contest.peer("jaxopt LBFGS", peers_lbfgs.in_jaxopt, single, extra=3)
+        elif name == "glmnet":
+            if data.r_has(name):
+                contest.peer(name, peers_glmnet.path, case, contest.limit)
         elif name == "PyTorch":
             if find_spec("torch"):
                 contest.peer("PyTorch LBFGS", peers_lbfgs.in_torch, single, extra=1.5)
@@ -75,10 +91,15 @@ def add_peers(contest: Contest, case: Case, names: Iterable[str]) -> None:
 
 def fit(only: str) -> None:
     for listed, case, contest in contests(FITS, only):
-        contest.ours("`fit`", ours.fit, case)
-        contest.ours("estimator", ours.estimator, case)
-        contest.ours("`solve`", ours.solve, case)
+        add_ours(contest, case)
         add_peers(contest, case, FITS[listed])
+
+
+def bounds(only: str) -> None:
+    for _, case, contest in contests(_BOUNDED, only, patience=8):
+        add_ours(contest, case)
+        contest.peer("SciPy L-BFGS-B", peers_lbfgs.in_scipy, case.for_peers()[0])
+        add_peers(contest, case, ["glmnet"])
 
 
 def plain(only: str) -> None:

@@ -99,7 +99,7 @@ def measure(contender: Callable[..., None], *args: Any, limit: float = 3600) -> 
         pass
     process.join()
     if process.exitcode and timing.stopped_at is None:
-        raise RuntimeError(f"{contender} failed")
+        raise ChildProcessError(f"{contender} failed")
     return timing
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 GAP = 1e-6
+UNBOUNDED = -np.inf, np.inf
 _TIGHT = GAP / 50  # the most by which a lower bound should fall short of the optimum
 _BLOCK_ROWS = 2048
 _MOST_NEWTON_PARAMETERS = 4000
@@ -39,12 +40,19 @@ def gap(value: float, least: float) -> float:
 
 
 def lower_bound(
-    fit: Fit, X: Any, y: np.ndarray, lam: float, l1_ratio: float = 0.0, intercept: bool = True
+    fit: Fit,
+    X: Any,
+    y: np.ndarray,
+    lam: float,
+    l1_ratio: float = 0.0,
+    intercept: bool = True,
+    bounds: tuple[float, float] = UNBOUNDED,
 ) -> float:
     """The dual objective at probabilities near those of `fit`. By weak duality no objective is
     less, whoever made that fit, so a poor one cannot flatter anybody.
 
     Newton steps on the intercepts make the point feasible, and on the non-zeros tighten the bound.
+    `bounds` on the coefficients count only with a ridge.
     """
     theta, best = _stacked(fit), -np.inf
     value, ridge, radius = objective(fit, X, y, lam, l1_ratio), lam * (1 - l1_ratio), lam * l1_ratio
@@ -53,10 +61,10 @@ def lower_bound(
         V = _mean(lambda rows, logs, Y: rows.T @ (np.exp(logs) - Y), theta, X, y).T
         feasible = not intercept or abs(V[:, -1]).sum() < _TIGHT / 1e5
         if feasible:
-            best = max(best, _dual(theta, X, y, V[:, :-1], ridge, radius))
+            best = max(best, _dual(theta, X, y, V[:, :-1], ridge, radius, bounds))
         if feasible and gap(value, best) < _TIGHT:
             break
-        moving = np.where(penalised, theta != 0, intercept)
+        moving = np.where(penalised, ~np.isin(theta, (0, *bounds)), intercept)
         if moving.sum() > _MOST_NEWTON_PARAMETERS or (step < 2 and not feasible):
             moving &= ~penalised
         gradient = (V + penalised * (ridge * theta + radius * np.sign(theta)))[moving]
@@ -65,11 +73,14 @@ def lower_bound(
     return best
 
 
-def _dual(theta: np.ndarray, X: Any, y: np.ndarray, V: Any, ridge: float, radius: float) -> float:
+def _dual(
+    theta: np.ndarray, X: Any, y: np.ndarray, V: Any, ridge: float, radius: float, bounds: Any
+) -> float:
     """The mean entropy less the penalty's conjugate. For the lasso that is zero or infinite, so the
     probabilities are moved towards the labels until it is zero."""
     share = 1 if ridge else min(1, radius / abs(V).max())
-    conjugate = (np.maximum(abs(V) - radius, 0) ** 2).sum() / (2 * ridge) if ridge else 0
+    W = np.clip((np.clip(V, -radius, radius) - V) / ridge, *bounds) if ridge else 0 * V
+    conjugate = -(V * W + radius * abs(W) + ridge / 2 * W**2).sum()
 
     def entropy(_: Any, logs: Any, Y: Any) -> Any:
         Q = share * np.exp(logs) + (1 - share) * Y

@@ -9,20 +9,21 @@ import psutil
 import jsoftmax as js
 from bench import data, ours
 from bench.case import Case
-from bench.fits import add_peers, contests
+from bench.fits import add_ours, add_peers, contests
 from bench.harness import Clock, on_gpu
 
-_PROBE = Case("tree 100000×512×200", (1e-6,))
-_STREAMED = Case("synthetic 1000000×512×200", (1e-4,)), Case("synthetic 2000000×256×10", (1e-4,))
+_PROBE = Case("tree 100000×512×200", (1e-6,), long=True)
+_STREAMED = (
+    Case("synthetic 1000000×512×200", (1e-4,), long=True),
+    Case("synthetic 2000000×256×10", (1e-4,)),
+)
 _BUDGET = "600 MB"  # of a file of 2,048 MB
 _GPU_PEERS = "cuML", "PyTorch", "lbfgs on tensors", "jaxopt"
 
 
 def large(only: str) -> None:
     for _, case, contest in contests([_PROBE], only):
-        contest.ours("`fit`", ours.fit, case)
-        contest.ours("estimator", ours.estimator, case)
-        contest.ours("`solve`", ours.solve, case)
+        add_ours(contest, case)
         add_peers(contest, case, ["newton-cg", "PyTorch", "intelex", "lbfgs", "cyanure"])
     for _, case, contest in contests(_STREAMED, only):
         contest.ours("`fit`", ours.fit, case)

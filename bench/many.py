@@ -14,7 +14,7 @@ from bench.table import Contest
 
 # With the solver and tolerance at which scikit-learn's fits come to about the gap.
 _FOLDED = {
-    Case("MNIST", tuple(np.logspace(-1, -5, 10))): ("newton-cg", 2e-6),
+    Case("MNIST", tuple(np.logspace(-1, -5, 10)), long=True): ("newton-cg", 2e-6),
     Case("Banking77 embeddings", tuple(np.logspace(-2, -6, 10))): ("newton-cg", 1e-6),
     Case("Wine", tuple(np.logspace(0, -4, 10))): ("newton-cholesky", 1e-6),
 }

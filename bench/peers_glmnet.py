@@ -13,6 +13,7 @@ from bench.harness import Clock
 from bench.judge import GAP, Fit
 
 _LEAD_IN = 20
+_LEAST_RATIO = 1e-3  # that glmnet takes to start a ridge's path
 _SCRIPT = """
 suppressMessages({library(glmnet); library(Matrix)})
 settings <- scan("settings", quiet = TRUE)
@@ -22,7 +23,8 @@ if (nnzero(X) > 0.5 * prod(dim(X))) X <- as.matrix(X)
 glmnet.control(fdev = 0, devmax = 1)
 cat("ready\\n"); flush(stdout())
 seconds <- system.time(path <- glmnet(X, y, family = "multinomial", standardize = FALSE,
-  alpha = settings[1], thresh = settings[2], lambda = settings[-(1:2)], maxit = 1e8))[3]
+  alpha = settings[1], thresh = settings[2], lower.limits = settings[3],
+  upper.limits = settings[4], lambda = settings[-(1:4)], maxit = 1e8))[3]
 writeBin(unlist(lapply(coef(path), function(class) as.vector(as.matrix(class)))), "theta")
 cat(seconds)
 """
@@ -33,7 +35,9 @@ def path(clock: Clock, case: Case, limit: float) -> None:
     have no line search: started at a hundred times MNIST's λ, they diverge and report success."""
     X, y = case.rows
     labels = y[:, None] == np.arange(y.max() + 1)
-    top = abs(X.T @ (labels - labels.mean(axis=0))).max() / (len(y) * case.l1_ratio)
+    top = abs(X.T @ (labels - labels.mean(axis=0))).max() / (
+        len(y) * max(case.l1_ratio, _LEAST_RATIO)
+    )
     lead_in = np.geomspace(top, case.lams[0], _LEAD_IN)[:-1] if len(case.lams) == 1 else ()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -41,7 +45,8 @@ def path(clock: Clock, case: Case, limit: float) -> None:
         scipy.io.mmwrite(folder / "X.mtx", scipy.sparse.coo_array(X))
         np.savetxt(folder / "y", y)
         for threshold in np.logspace(-7, -14, 8):
-            np.savetxt(folder / "settings", [case.l1_ratio, threshold, *lead_in, *case.lams])
+            settings = case.l1_ratio, threshold, *case.bounds, *lead_in, *case.lams
+            np.savetxt(folder / "settings", settings)
             with subprocess.Popen(
                 ["Rscript", "fit.R"], cwd=folder, stdout=subprocess.PIPE
             ) as child:

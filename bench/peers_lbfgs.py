@@ -1,12 +1,16 @@
-"""Plain L-BFGS from jaxopt and PyTorch. Each is told the optimum and stops at the gap."""
+"""Plain L-BFGS from jaxopt, PyTorch and SciPy. Each is told the optimum and stops at the gap."""
 
 import warnings
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+import scipy.optimize
+import scipy.special
+
 from bench.case import Case
 from bench.harness import Clock, on_gpu
-from bench.judge import GAP, Fit
+from bench.judge import GAP, UNBOUNDED, Fit
 
 _MOST_ITERATIONS = 20_000
 
@@ -95,6 +99,37 @@ def in_torch(clock: Clock, case: Case, gaps: tuple[float, ...] = (GAP,) * 3) -> 
             ]
         if clock.record(case.worst_gap(fits)) > 2 and gap == GAP:
             break
+
+
+def in_scipy(clock: Clock, case: Case) -> None:
+    """L-BFGS-B, which takes bounds, with its products in the type of the features."""
+    (X, y), (lam,), (goal,) = case.rows, case.lams, _goals(case)
+    rows, shape = np.arange(len(y)), (y.max() + 1, X.shape[1] + 1)
+    limits = np.tile([*[case.bounds] * X.shape[1], UNBOUNDED], (shape[0], 1))
+
+    def as_fit(flat: np.ndarray) -> Fit:
+        return Fit(flat.reshape(shape)[:, :-1], flat.reshape(shape)[:, -1])
+
+    def evaluate(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        coef, intercept = as_fit(flat.astype(X.dtype))
+        log_proba = scipy.special.log_softmax(X @ coef.T + intercept, axis=1)
+        value = lam / 2 * (coef**2).sum(dtype=float) - log_proba[rows, y].mean(dtype=float)
+        error = np.exp(log_proba)
+        error[rows, y] -= 1
+        parts = error.T @ X / len(y) + lam * coef, error.mean(axis=0) * case.intercept
+        return value, np.column_stack(parts).astype(float).ravel()
+
+    def stop(intermediate_result: Any) -> None:
+        if intermediate_result.fun <= goal:
+            raise StopIteration
+
+    options = {"maxiter": _MOST_ITERATIONS, "ftol": 0, "gtol": 0}
+    settings = {"bounds": scipy.optimize.Bounds(*limits.T), "callback": stop, "options": options}
+    clock.repeat(
+        lambda: scipy.optimize.minimize(evaluate, np.zeros(len(limits)), jac=True, **settings),
+        lambda found: case.gap(as_fit(found.x)),
+        once_over=2,
+    )
 
 
 def _goals(case: Case, gap: float = GAP) -> list[float]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bench import data, fits, ours, peers_estimators, peers_glmnet
+from bench import fits, ours, peers_estimators
 from bench.case import Case
 
 _L1 = ("newton-cd", "newton-cd-gram", "saga")
@@ -13,10 +13,10 @@ CASES = {
     _WORDS: ("newton-cd", "saga"),
     Case("Banking77 words on cards", (2e-5,), l1_ratio=1): ("skglm", "newton-cd", "saga"),
     Case("MNIST", (1e-4,), l1_ratio=1): _L1,
-    Case("MNIST", (1e-4,), l1_ratio=0.5): _L1,
+    Case("MNIST", (1e-4,), l1_ratio=0.5, long=True): _L1,
     Case("DNA", (1e-3,), l1_ratio=1): _L1,
     Case("Wine", (1e-2,), l1_ratio=1): _L1,
-    Case("MNIST", tuple(np.geomspace(0.07, 1e-4, 30)), l1_ratio=1): (),
+    Case("MNIST", tuple(np.geomspace(0.07, 1e-4, 30)), l1_ratio=1, long=True): (),
     # newton-cd-gram raises along this path.
     Case("Satellite", tuple(np.geomspace(8, 1e-3, 30)), l1_ratio=1): ("newton-cd",),
 }
@@ -27,13 +27,8 @@ def sparse(only: str) -> None:
         if len(case.lams) > 1:
             contest.ours("`sweep`", ours.sweep, case)
         else:
-            contest.ours("`fit`", ours.fit, case)
-            contest.ours("estimator", ours.estimator, case)
-            if "Banking77" not in case.name:
-                contest.ours("`solve`", ours.solve, case)
-        fits.add_peers(contest, case, CASES[listed])
-        if case.l1_ratio and data.r_has("glmnet"):
-            contest.peer("glmnet", peers_glmnet.path, case, contest.limit)
+            fits.add_ours(contest, case)
+        fits.add_peers(contest, case, [*CASES[listed], *["glmnet"] * (case.l1_ratio > 0)])
     for _, case, contest in fits.contests([_WORDS], only, job=", against a default fit"):
         contest.ours("`fit`", ours.fit, case)
         contest.unjudged("scikit-learn saga", peers_estimators.by_default, case, "saga")

@@ -11,7 +11,11 @@ from bench.judge import GAP
 HEADER = """\
 | Case | Interface | First, s | Later, s | Gap | MB | Fastest peer | s | MB | Lead |
 | --- | --- | ---: | ---: | ---: | ---: | --- | ---: | ---: | ---: |"""
-misses: list[str] = []  # our rows that did not reach the gap
+faults: list[str] = []  # our rows that missed the gap, and peers that crashed
+
+
+def heading(text: str) -> None:
+    print(f"| **{text}** |{' |' * 9}", flush=True)
 
 
 class Contest:
@@ -29,16 +33,21 @@ class Contest:
     def limit(self) -> float:
         ours = next(iter(self._ours.values())).best
         best = min((timing.best for timing in self._peers.values()), default=math.inf)
-        return min(1 + self._patience * ours, 0.5 + 1.5 * best, 3600)
+        return min(1 + self._patience * ours, 0.5 + 1.5 * best, 20 + best, 3600)
 
     def ours(self, name: str, contender: Callable[..., None], *args: Any) -> None:
         self._ours[name] = self._logged(name, measure(contender, *args))
         if not all(gap <= GAP for _, gap, _ in self._ours[name].calls):
-            misses.append(f"{self._title}: {name}")
+            faults.append(f"{self._title}: {name} missed the gap")
 
     def peer(self, name: str, contender: Callable[..., None], *args: Any, extra: float = 0) -> None:
         """`extra` seconds are allowed for compiling."""
-        self._peers[name] = self._logged(name, measure(contender, *args, limit=self.limit + extra))
+        try:
+            timing = measure(contender, *args, limit=self.limit + extra)
+        except ChildProcessError:
+            faults.append(f"{self._title}: {name} failed")
+        else:
+            self._peers[name] = self._logged(name, timing)
 
     def unjudged(self, name: str, contender: Callable[..., None], *args: Any) -> None:
         """A peer that counts whatever its gap, which is then shown beside its name."""

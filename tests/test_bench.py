@@ -23,3 +23,18 @@ def test_the_lower_bound_holds_from_anywhere_and_is_tight_from_near_by(l1_ratio,
         bound = judge.lower_bound(fit, rows, y, 1e-2, l1_ratio, intercept)
         assert bound <= least + 1e-12
         assert factor < 1 or judge.gap(least, bound) < judge.GAP / 50
+
+
+@pytest.mark.parametrize("bounds", [(0, np.inf), (-0.3, 0.2)])
+def test_the_lower_bound_holds_and_is_tight_within_bounds(bounds):
+    X, y = reference.blobs(250, 8, 3, spread=0.5)
+    problem = Problem.of(X, y, 1e-2, bounds=bounds)
+    coef, constant = map(np.float64, problem.optimum())
+    least = problem.objective(coef, constant)
+    held = np.isclose(coef[..., None], bounds, rtol=0, atol=1e-6)
+    assert held.any()
+    for factor in 0, -1, 1.001:
+        fit = judge.Fit(np.select(held.transpose(2, 0, 1), bounds, factor * coef), constant)
+        bound = judge.lower_bound(fit, X, y, 1e-2, bounds=bounds)
+        assert bound <= least + 1e-12
+    assert judge.gap(least, bound) < judge.GAP / 50
