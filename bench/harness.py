@@ -105,6 +105,7 @@ def measure(contender: Callable[..., None], *args: Any, limit: float = 3600) -> 
 
 def _lead(contender: Callable[..., None], *args: Any) -> None:
     os.setpgid(0, 0)  # so that its own workers stop with it
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # standard output is for the table
     contender(*args)
 
 

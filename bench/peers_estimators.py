@@ -1,6 +1,7 @@
 """Peers with scikit-learn's interface, each stopped as soon as it has reached the gap."""
 
 import os
+import sys
 import warnings
 from importlib.util import find_spec
 from typing import Any
@@ -48,7 +49,7 @@ def title(name: str) -> str:
 def as_fit(model: Any) -> Fit:
     """An estimator's parameters, with two rows for two classes."""
     parts = model.coef_, getattr(model, "intercept_", 0.0)
-    coef, intercept = (np.array(p.tolist() if hasattr(p, "tolist") else p) for p in parts)
+    coef, intercept = map(_on_host, parts)
     if type(model).__module__.startswith("cyanure"):
         coef, intercept = np.atleast_2d(coef.T), intercept.ravel()
     if len(coef) == 1:
@@ -56,10 +57,16 @@ def as_fit(model: Any) -> Fit:
     return Fit(coef, intercept)
 
 
+def _on_host(value: Any) -> np.ndarray:
+    return np.array(value.tolist() if hasattr(value, "tolist") else value)
+
+
 def estimator(case: Case, name: str, **options: Any) -> Any:
     """Set to the case's first λ."""
     if name == "lbfgs on tensors":
         os.environ["SCIPY_ARRAY_API"] = "1"
+    if name == "intelex" and "BENCH_OLDER_SKLEARN" in os.environ:  # it trails scikit-learn
+        sys.path.insert(0, os.environ["BENCH_OLDER_SKLEARN"])
     import sklearn
     from sklearn.linear_model import LogisticRegression
 
@@ -105,7 +112,7 @@ def fit(clock: Clock, case: Case, name: str) -> None:
         if model.tol < _LEAST_TOL or (found[1] == before and found[0] > 1):  # stalled, and slow
             return
         before = found[1]
-    low, high, step = 0, int(np.max(getattr(model, "n_iter_", 0))), 1
+    low, high, step = 0, int(_on_host(getattr(model, "n_iter_", 0)).max()), 1
     while high - low > max(1, _RESOLUTION * high) and name != "cyanure":  # it counts otherwise
         model.max_iter = max((low + high) // 2, high - step * max(1, int(_RESOLUTION * high)))
         low, high = (low, model.max_iter) if timed()[1] <= GAP else (model.max_iter, high)

@@ -33,7 +33,7 @@ class Contest:
     def limit(self) -> float:
         ours = next(iter(self._ours.values())).best
         best = min((timing.best for timing in self._peers.values()), default=math.inf)
-        return min(1 + self._patience * ours, 0.5 + 1.5 * best, 20 + best, 3600)
+        return min(1 + self._patience * ours, 1 + 1.5 * best, 20 + best, 3600)
 
     def ours(self, name: str, contender: Callable[..., None], *args: Any) -> None:
         self._ours[name] = self._logged(name, measure(contender, *args))
