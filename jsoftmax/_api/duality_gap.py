@@ -54,7 +54,9 @@ def duality_gap(
     """
     processes, own = ProcessGroup(mesh), theta if isinstance(theta, Model) else None
     if fit_intercept is None:
-        fit_intercept = bool(own.intercept.any()) if own else isinstance(theta, Params)
+        # A model from an old file, or made by hand, does not say.
+        declared = own.fit_intercept or own.intercept.any() if own else isinstance(theta, Params)
+        fit_intercept = bool(declared)
     l1_ratio = (own.l1_ratio if own else 0.0) if l1_ratio is None else l1_ratio
     group = bool(own and own.group and l1_ratio) if group is None else group
     standardize = bool(own and own.standardize) if standardize is None else standardize

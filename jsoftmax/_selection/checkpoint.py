@@ -17,6 +17,7 @@ from jsoftmax._validation.arrays import is_sparse
 from jsoftmax.io import atomic_write, check_writable
 
 _SUFFIX = ".checkpoint"
+_VERSION = 2  # of a record, and of what its digests cover
 _TERMS = "sample_weight", "offset", "penalty_factor", "bounds", "class_weight", "schema"
 _HASHED_ELEMENTS = 2**20  # at a time, so that a mapped `X` is never copied whole
 
@@ -73,7 +74,7 @@ class Checkpoint:
             atomic_write(self._folder / f"{name}{_SUFFIX}") as file,
             zipfile.ZipFile(file, "w") as archive,
         ):
-            archive.writestr("record.json", json.dumps(header))
+            archive.writestr("record.json", json.dumps(header | {"version": _VERSION}))
             for i, model in enumerate(record.models):
                 write_model(model, content := io.BytesIO())
                 archive.writestr(f"{i}.jsm", content.getvalue())
@@ -88,6 +89,11 @@ class Checkpoint:
             raise ValueError(
                 f"the checkpoint in {self._folder} is damaged ({error}); use another folder"
             ) from None
+        if header.get("version") != _VERSION:
+            raise ValueError(
+                f"the checkpoint in {self._folder} is from another release of jsoftmax; "
+                "finish the job with that release, or use another folder"
+            )
         if other := [name for name in self._job if job.get(name) != self._job[name]]:
             raise ValueError(
                 f"the checkpoint in {self._folder} is of other data or settings: it differs in "

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -87,6 +88,13 @@ def test_other_folds_are_refused(tmp_path):
     js.sweep(X, y, [0.1], cv=3, checkpoint=tmp_path)
     with pytest.raises(ValueError, match="differs in cv"):
         js.sweep(X, y, [0.1], cv=3, seed=1, checkpoint=tmp_path)
+
+
+def test_a_checkpoint_of_another_release_is_named(tmp_path):
+    with zipfile.ZipFile(tmp_path / "fit.checkpoint", "w") as archive:
+        archive.writestr("record.json", '{"job": {}, "models": 0, "facts": null}')
+    with pytest.raises(ValueError, match="from another release"):
+        js.fit(X, y, checkpoint=tmp_path)
 
 
 def test_a_damaged_checkpoint_is_named(tmp_path):

@@ -1,5 +1,6 @@
 """`converged` is a proof, `gap` is a bound, and hard data still reaches its optimum."""
 
+import dataclasses
 import json
 import warnings
 
@@ -329,6 +330,12 @@ class TestDualityGap:
         assert js.duality_gap(model, IRIS, KINDS, 0.1) <= 1e-6
         assert js.duality_gap(model.coef, IRIS, KINDS, 0.1, l1_ratio=1) <= 1e-6
         assert js.duality_gap(model, IRIS, KINDS, 0.1, fit_intercept=True) > 1e-3
+
+    def test_intercepts_that_are_zero_still_count(self):
+        without = js.fit(IRIS, KINDS, 0.1, fit_intercept=False)
+        model = dataclasses.replace(without, fit_intercept=True)
+        truth = true_gap(js.Params(model.coef, model.intercept), IRIS, KINDS, 0.1)
+        assert 1e-3 < truth <= js.duality_gap(model, IRIS, KINDS, 0.1)
 
     def test_bad_input_is_named(self):
         with pytest.raises(ValueError, match=r"theta must have coefficients of shape \(3, 4\)"):
