@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,14 +49,12 @@ def _anatomy() -> dict[str, str]:
     flops = 2 * 2048**3 / fastest(lambda: product(square, square))
     reading = min(fastest(lambda: product(on_device, on_device[0])), fastest(on_device.max))
 
-    def solved(max_iter: int) -> float:
-        return fastest(
-            lambda: js.solve(on_device, labels, n_classes=10, max_iter=max_iter, **options)
-        )
-
+    solve = partial(js.solve, on_device, labels, n_classes=10, **options)
+    calls = partial(solve, max_iter=1), partial(solve, max_iter=4), partial(js.fit, X, y, **options)
+    # In turns, so that a slow spell of the machine does not fall on one of them alone.
+    one, four, whole = np.min([[fastest(call, 1) for call in calls] for _ in range(20)], axis=0)
     # The first iterations take one pass each, and no preconditioner is built between them.
-    one, whole = solved(1), fastest(lambda: js.fit(X, y, **options))
-    iteration, n_iter = (solved(4) - one) / 3, js.fit(X, y, **options).n_iter
+    iteration, n_iter = (four - one) / 3, js.fit(X, y, **options).n_iter
     arithmetic, passes = 4 * X.size * 10 / flops, (n_iter - 1) * iteration
     return {
         "A large float32 product": f"{flops / 1e9:.0f} GFLOP/s",
