@@ -13,6 +13,7 @@ from bench.table import Contest
 # The likeliest winner goes first, so that the others are stopped early.
 _MANY_PARAMETERS = ("newton-cg", "cyanure", "intelex", "lbfgs", "PyTorch")
 _FEW_PARAMETERS = ("newton-cholesky", *_MANY_PARAMETERS)
+_ALONG_A_PATH = ("intelex", "newton-cg", "PyTorch", "cyanure")
 _SIXTEEN = tuple(np.logspace(-1, -5, 16))
 
 FITS = {
@@ -38,8 +39,8 @@ FITS = {
     Case("synthetic 50000×100×10", (1e3,)): _MANY_PARAMETERS,
 }
 SWEEPS = {
-    Case("MNIST", _SIXTEEN, intercept=False): ("newton-cg", "PyTorch", "cyanure"),
-    Case("Fashion-MNIST", _SIXTEEN, intercept=False, long=True): ("newton-cg", "PyTorch"),
+    Case("MNIST", _SIXTEEN, intercept=False): _ALONG_A_PATH,
+    Case("Fashion-MNIST", _SIXTEEN, intercept=False, long=True): _ALONG_A_PATH,
     Case("DNA", _SIXTEEN): _FEW_PARAMETERS,
     Case("Wine", _SIXTEEN): _FEW_PARAMETERS,
 }

@@ -115,6 +115,17 @@ def apart(function: Callable[..., Any], *args: Any) -> Any:
         return pool.apply(function, args)
 
 
+def still_scipy_threads() -> None:
+    """SciPy's wheel has a BLAS of its own, whose idle threads spin and take the cores from NumPy's.
+    With one thread there, a peer built on its L-BFGS-B is up to five times as fast."""
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    pools = ThreadpoolController()
+    paths = [pool["filepath"] for pool in pools.info() if "scipy.libs" in pool["filepath"]]
+    pools.select(filepath=paths).limit(limits=1)
+
+
 def on_gpu() -> bool:
     return os.environ["JAX_PLATFORMS"] != "cpu"
 

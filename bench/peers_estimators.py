@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bench.case import Case
-from bench.harness import Clock, on_gpu
+from bench.harness import Clock, on_gpu, still_scipy_threads
 from bench.judge import GAP, Fit
 
 # A name that is not in `_PACKAGES` is a solver of scikit-learn.
@@ -70,6 +70,7 @@ def estimator(case: Case, name: str, **options: Any) -> Any:
     import sklearn
     from sklearn.linear_model import LogisticRegression
 
+    still_scipy_threads()
     options = {"max_iter": 100_000, "tol": _FIRST_TOL[name], **case.options, **options}
     if name == "cyanure":
         from cyanure.estimators import Classifier

@@ -9,7 +9,7 @@ import scipy.optimize
 import scipy.special
 
 from bench.case import Case
-from bench.harness import Clock, on_gpu
+from bench.harness import Clock, on_gpu, still_scipy_threads
 from bench.judge import GAP, UNBOUNDED, Fit
 
 _MOST_ITERATIONS = 20_000
@@ -103,6 +103,7 @@ def in_torch(clock: Clock, case: Case, gaps: tuple[float, ...] = (GAP,) * 3) -> 
 
 def in_scipy(clock: Clock, case: Case) -> None:
     """L-BFGS-B, which takes bounds, with its products in the type of the features."""
+    still_scipy_threads()
     (X, y), (lam,), (goal,) = case.rows, case.lams, _goals(case)
     rows, shape = np.arange(len(y)), (y.max() + 1, X.shape[1] + 1)
     limits = np.tile([*[case.bounds] * X.shape[1], UNBOUNDED], (shape[0], 1))
